@@ -1,0 +1,1 @@
+"""The built-in plugins, one policy a file. They use only the public API in `scheduler.framework`."""

@@ -1,0 +1,1 @@
+"""Berth, a Kubernetes secondary scheduler."""
