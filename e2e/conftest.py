@@ -1,0 +1,112 @@
+"""One control plane a session, one namespace a test, and a choice of the scheduler under test."""
+
+import os
+from contextlib import ExitStack
+
+import pytest
+
+from e2e.binaries import BinariesUnavailable, find_binaries
+from e2e.cluster import Cluster
+from e2e.control_plane import ControlPlane
+from e2e.process import interruptible
+from e2e.schedulers import SCHEDULERS
+from e2e.simulator import NodeSimulator
+
+SKIP_REASON = pytest.StashKey[str]()
+
+
+def pytest_addoption(parser):
+    parser.addoption("--scheduler", choices=list(SCHEDULERS), default="berth", help="the scheduler that scenarios run")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "berth_only: skipped with kube-scheduler in Berth's place")
+    config.addinivalue_line("markers", "differs(reason): must fail with kube-scheduler in Berth's place")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--scheduler", "berth") == "berth":
+        return
+    for item in items:
+        if item.get_closest_marker("berth_only"):
+            item.add_marker(pytest.mark.skip(reason="only Berth has this"))
+        elif differs := item.get_closest_marker("differs"):
+            item.add_marker(pytest.mark.xfail(reason=differs.args[0], raises=AssertionError, strict=True))
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    if reason := config.stash.get(SKIP_REASON, None):
+        terminalreporter.section("END-TO-END TESTS WERE SKIPPED", sep="!", red=True, bold=True)
+        terminalreporter.line(reason, red=True)
+
+
+@pytest.fixture(scope="session")
+def binaries(pytestconfig):
+    """Any test that starts a control plane of its own asks for this first."""
+    try:
+        folder = find_binaries()
+    except BinariesUnavailable as error:
+        reason = str(error)
+    else:
+        with interruptible():
+            yield folder
+        return
+    if os.environ.get("CI"):
+        pytest.fail(reason, pytrace=False)
+    pytestconfig.stash[SKIP_REASON] = reason
+    pytest.skip("no control plane")
+
+
+@pytest.fixture(scope="session")
+def control_plane(binaries):
+    with ControlPlane(controllers=True) as plane:
+        yield plane
+
+
+@pytest.fixture(scope="session")
+def simulator(control_plane):
+    with NodeSimulator(control_plane.api) as running:
+        yield running
+
+
+@pytest.fixture
+def cluster(control_plane, simulator):
+    with Cluster(control_plane.api, simulator) as fresh:
+        yield fresh
+
+
+@pytest.fixture(scope="session")
+def scheduler_class(pytestconfig):
+    return SCHEDULERS[pytestconfig.getoption("--scheduler", "berth")]
+
+
+@pytest.fixture(scope="session")
+def shared_scheduler(control_plane, scheduler_class):
+    return scheduler_class(control_plane)
+
+
+@pytest.fixture
+def scheduler(shared_scheduler):
+    """The scheduler under test with no configuration, kept running from one test to the next."""
+    if not shared_scheduler.running:
+        shared_scheduler.start()
+    offset = shared_scheduler.log_path.stat().st_size
+    yield shared_scheduler
+    # pytest shows this only for a test that failed.
+    print(shared_scheduler.log(offset))
+    shared_scheduler.check_running()
+
+
+@pytest.fixture
+def run_scheduler(control_plane, scheduler_class, shared_scheduler):
+    """No scheduler runs until the test calls this, with `Scheduler`'s arguments and perhaps another `program`."""
+    shared_scheduler.stop()
+    with ExitStack() as stack:
+
+        def run(config=None, *, program=scheduler_class, wait=True, **options):
+            started = program(control_plane, config, **options)
+            stack.callback(lambda: print(started.log()))
+            stack.callback(started.stop)
+            return started.start(wait=wait)
+
+        yield run
