@@ -1,0 +1,32 @@
+"""Checks placements from what the API server holds. It shares no code with Berth, so that they can't share a mistake.
+
+Hard rules apply at the moment of placement, and the audit sees only the end state. It is therefore meant for runs in
+which labels, taints and the pods that others depend on did not change after they were used.
+"""
+
+from e2e.api import ALL_NAMESPACES
+from e2e.audit import capacity, node_rules, topology
+
+
+def audit(api):
+    """One sentence for each violation: an empty list means that all is well."""
+
+    def by_name(kind):
+        return {item["metadata"]["name"]: item for item in api.list(kind)}
+
+    nodes = by_name("Node")
+    pods = api.list(
+        "Pod", namespace=ALL_NAMESPACES, fields="spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed"
+    )
+    pods = [pod for pod in pods if pod["spec"]["nodeName"] in nodes]
+    claims = api.list("PersistentVolumeClaim", namespace=ALL_NAMESPACES)
+    placed = topology.PlacedPods(pods, nodes, by_name("Namespace"))
+    return [
+        *capacity.resources(pods, nodes),
+        *capacity.host_ports(pods),
+        *capacity.attachments(pods, claims, by_name("PersistentVolume"), by_name("CSINode")),
+        *node_rules.violations(pods, nodes),
+        *topology.affinity(placed),
+        *topology.anti_affinity(placed),
+        *topology.spread(placed),
+    ]
