@@ -15,9 +15,9 @@ POD_OWNERS = ("Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "Job", "Re
 class Cluster:
     """A context manager. It removes what was added through it, and nothing else."""
 
-    def __init__(self, api, simulator):
+    def __init__(self, api, simulator, *, namespace=None):
         self.simulator = simulator
-        self.namespace = f"test-{secrets.token_hex(4)}"
+        self.namespace = namespace or f"test-{secrets.token_hex(4)}"
         self.api = api.within(self.namespace)
         self._namespaces = []
         self._created = []
@@ -138,6 +138,26 @@ class Cluster:
             show=lambda pods: "\n".join(map(_summary, pods)),
         )
         return self.placements(labels=labels)
+
+    def wait_placed(self, count, *, labels="", timeout=AT_ONCE_SECONDS):
+        """Waits until at least `count` pods are bound, and returns their placements."""
+        __tracebackhide__ = True
+        return wait_until(
+            lambda: self.placements(labels=labels),
+            lambda placements: len(placements) >= count,
+            what=f"{count} pods to be bound",
+            timeout=timeout,
+        )
+
+    def wait_event(self, name, reason, saying="", *, timeout=AT_ONCE_SECONDS):
+        """Returns an Event about the pod with that reason, and `saying` in its note."""
+        __tracebackhide__ = True
+
+        def wanted(events):
+            return next((event for event in events if event["reason"] == reason and saying in event["note"]), None)
+
+        what = f"a {reason} Event about {name}, saying {saying!r}"
+        return wanted(wait_until(lambda: self.events(name), wanted, what=what, timeout=timeout))
 
     def wait_gone(self, name, *, namespace=None, timeout=AT_ONCE_SECONDS):
         __tracebackhide__ = True

@@ -22,6 +22,7 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     config.addinivalue_line("markers", "berth_only: skipped with kube-scheduler in Berth's place")
     config.addinivalue_line("markers", "differs(reason): must fail with kube-scheduler in Berth's place")
+    config.addinivalue_line("markers", "kubernetes(version): skipped on an API server older than this")
 
 
 def pytest_collection_modifyitems(config, items):
@@ -70,7 +71,11 @@ def simulator(control_plane):
 
 
 @pytest.fixture
-def cluster(control_plane, simulator):
+def cluster(request, control_plane, simulator):
+    if needed := request.node.get_closest_marker("kubernetes"):
+        minor = control_plane.api.request("GET", "/version")["gitVersion"].split(".")[1]
+        if int(minor) < int(needed.args[0].split(".")[1]):
+            pytest.skip(f"needs Kubernetes {needed.args[0]}")
     with Cluster(control_plane.api, simulator) as fresh:
         yield fresh
 
