@@ -22,10 +22,14 @@ def condition(item, kind):
 
 
 class NodeSimulator:
-    """A context manager. It carries on through restarts of the API server."""
+    """A context manager. It carries on through restarts of the API server.
 
-    def __init__(self, api):
+    Only the controller manager cares for `heartbeats`: without them, nodes are not written to at all.
+    """
+
+    def __init__(self, api, *, heartbeats=True):
         self._api = api
+        self._heartbeats = heartbeats
         self._held = set()
         self._nodes = set()
         self._stopped = threading.Event()
@@ -33,7 +37,8 @@ class NodeSimulator:
     def __enter__(self):
         self._spawn(lambda: self._follow("Node"), pause=0.1)
         self._spawn(lambda: self._follow("Pod", fields="spec.nodeName!="), pause=0.1)
-        self._spawn(self._renew_leases, pause=RENEWAL_SECONDS)
+        if self._heartbeats:
+            self._spawn(self._renew_leases, pause=RENEWAL_SECONDS)
         return self
 
     def __exit__(self, *_):
@@ -83,7 +88,7 @@ class NodeSimulator:
         if not is_simulated(node):
             return
         self._nodes.add(node["metadata"]["name"])
-        if condition(node, "Ready").get("status") != "True":
+        if self._heartbeats and condition(node, "Ready").get("status") != "True":
             ready = _true("Ready") | {"reason": "KubeletReady", "lastHeartbeatTime": _now()}
             self._write_status("Node", node, {"conditions": [ready]})
 

@@ -1,0 +1,1 @@
+"""Drains one backlog with each contender in turn, and compares them."""

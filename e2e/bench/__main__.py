@@ -1,0 +1,80 @@
+"""The `make bench` command."""
+
+import json
+import os
+import sys
+import tempfile
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.console import Console
+
+from e2e.bench import report
+from e2e.bench.race import CONTENDERS, prepare, race
+from e2e.bench.workloads import WORKLOADS
+from e2e.binaries import BinariesUnavailable, find_binaries
+from e2e.process import interruptible
+
+console = Console(highlight=False, width=None if sys.stdout.isatty() else 120)
+
+
+def _chosen(text, known):
+    names = list(dict.fromkeys(text.split(",")))
+    if unknown := [name for name in names if name not in known]:
+        raise typer.BadParameter(f"{', '.join(unknown)}: choose from {', '.join(known)}")
+    return names
+
+
+def compare(name, workload, contenders, rounds):
+    results = {contender: [] for contender in contenders}
+    with tempfile.TemporaryDirectory(prefix="berth-bench-") as folder:
+        console.print(f"\n{name}: creating the backlog")
+        snapshot = Path(folder) / "snapshot"
+        prepare(workload, snapshot)
+        for number in range(rounds):
+            for contender in reversed(contenders) if number % 2 else contenders:
+                result = race(contender, workload, snapshot)
+                results[contender].append(result)
+                console.print(f"{name}, round {number + 1}: {contender} bound {result.pods_per_second:,.0f} pods/s")
+                for violation in (result.violations or ())[:10]:
+                    console.print(f"  {violation}", style="red", markup=False)
+    console.print(report.table(name, workload.size, results))
+    return results
+
+
+def main(
+    workloads: Annotated[str, typer.Option(help="Comma-separated.")] = ",".join(WORKLOADS),
+    contenders: Annotated[str, typer.Option(help="Comma-separated; bare only posts bindings.")] = ",".join(CONTENDERS),
+    rounds: Annotated[int, typer.Option(min=1, help="Every other round runs the contenders in reverse.")] = 1,
+    nodes: Annotated[int | None, typer.Option(min=50, help="Scale to this many nodes, and the pods with them.")] = None,
+    pods: Annotated[int | None, typer.Option(min=2, help="The size of the backlog.")] = None,
+    output: Annotated[Path | None, typer.Option(help="Also write every run's figures here, as JSON.")] = None,
+):
+    """Drain the same backlog with each contender, each time on a fresh control plane."""
+    workload_names, contender_names = _chosen(workloads, WORKLOADS), _chosen(contenders, CONTENDERS)
+    if sys.platform != "linux":
+        raise SystemExit("The benchmark reads CPU and memory use from /proc, so it needs Linux.")
+    try:
+        find_binaries()
+    except BinariesUnavailable as error:
+        raise SystemExit(str(error)) from None
+
+    cores = len(os.sched_getaffinity(0))
+    console.print(f"{cores} cores, shared by the contender, kube-apiserver and etcd (which runs without fsync).")
+    runs = []
+    with interruptible():
+        for name in workload_names:
+            workload = WORKLOADS[name].scaled(nodes=nodes, pending=pods)
+            for contender, results in compare(name, workload, contender_names, rounds).items():
+                about = {"workload": name, "contender": contender, **asdict(workload.size)}
+                runs += [about | asdict(result) for result in results]
+            if output:
+                output.write_text(json.dumps(runs, indent=2))
+    if any(run["violations"] for run in runs):
+        raise SystemExit("Some placements were invalid.")
+
+
+if __name__ == "__main__":
+    typer.run(main)

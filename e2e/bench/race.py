@@ -1,0 +1,138 @@
+"""One contender against one backlog, on a control plane of its own. Linux only: usage is read from /proc."""
+
+import json
+import os
+import re
+import sys
+import time
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from e2e.audit import audit
+from e2e.bench.workloads import node_name
+from e2e.bench.write_log import WriteLog
+from e2e.control_plane import ControlPlane
+from e2e.process import Process
+from e2e.schedulers import SCHEDULERS
+from e2e.simulator import NodeSimulator
+from e2e.waiting import wait_until
+
+BARE = "bare"
+CONTENDERS = [*SCHEDULERS, BARE]
+POLL_SECONDS = 0.1
+# How long a silence ends the run: with pods unbound, with Events missing, and with everything there.
+STALLED_SECONDS, EVENTS_LOST_SECONDS, DONE_SECONDS = 120, 5, 0.5
+
+
+@dataclass(frozen=True)
+class Result:
+    """Times are from the contender's launch."""
+
+    pods_per_second: float
+    first_bind_seconds: float
+    last_bind_seconds: float
+    last_event_seconds: float | None
+    events: int
+    cpu_millis_per_pod: float
+    draining_cpu_millis_per_pod: float
+    peak_mebibytes: float
+    violations: list[str] | None
+
+
+def prepare(workload, snapshot):
+    """Creates the cluster and its backlog once. Every run starts from a copy, so all meet the very same objects."""
+    with ControlPlane() as plane:
+        for items in (
+            workload.nodes(),
+            workload.prerequisites(workload.size),
+            workload.running_pods(),
+            workload.pending_pods(),
+        ):
+            plane.api.create_all(items)
+        plane.save(snapshot)
+
+
+def race(name, workload, snapshot):
+    log = WriteLog(snapshot.parent)
+    count = workload.size.pending
+    with ExitStack() as stack:
+        plane = stack.enter_context(ControlPlane(restore=snapshot, apiserver_flags=log.apiserver_flags))
+        if workload.simulated:
+            stack.enter_context(NodeSimulator(plane.api, heartbeats=False))
+        contender = _bare_binder(plane, workload) if name == BARE else SCHEDULERS[name](plane)
+        _wait_idle(plane.apiserver)
+
+        start = time.time()
+        plane.launch(contender)
+        starting_cpu, cpu = _follow(contender, log, binds=count, events=0 if name == BARE else count)
+        peak_mebibytes = _peak_mebibytes(contender)
+        contender.kill()
+
+        first, last = min(log.binds), max(log.binds)
+        return Result(
+            pods_per_second=(count - 1) / (last - first),
+            first_bind_seconds=first - start,
+            last_bind_seconds=last - start,
+            last_event_seconds=max(log.events) - start if log.events else None,
+            events=len(log.events),
+            cpu_millis_per_pod=1000 * cpu / count,
+            draining_cpu_millis_per_pod=1000 * (cpu - starting_cpu) / count,
+            peak_mebibytes=peak_mebibytes,
+            violations=None if name == BARE else _violations(plane.api),
+        )
+
+
+def _bare_binder(plane, workload):
+    pods = enumerate(workload.pending_pods())
+    plan = plane.folder / "plan.json"
+    plan.write_text(json.dumps({pod["metadata"]["name"]: node_name(at % workload.size.nodes) for at, pod in pods}))
+    # The process starts in the control plane's folder, from where this package can't be imported.
+    search_path = f"PYTHONPATH={Path(__file__).parents[2]}"
+    command = ["env", search_path, sys.executable, "-m", "e2e.bench.bare_binder", plane.scheduler_kubeconfig, plan]
+    return Process(command, plane.folder / "bare-binder.log")
+
+
+def _follow(contender, log, *, binds, events):
+    """Returns once the writes are over, with the CPU seconds used just before the first bind and at the last write."""
+    starting_cpu = cpu = 0
+    last_news = time.monotonic()
+    while True:
+        time.sleep(POLL_SECONDS)
+        contender.check_running()
+        used = _cpu_seconds(contender)
+        if log.read():
+            cpu, last_news = _cpu_seconds(contender), time.monotonic()
+        if not log.binds:
+            starting_cpu = used
+        silence = time.monotonic() - last_news
+        if len(log.binds) >= binds:
+            if silence > (DONE_SECONDS if len(log.events) >= events else EVENTS_LOST_SECONDS):
+                return starting_cpu, cpu
+        elif silence > STALLED_SECONDS:
+            raise RuntimeError(f"{contender.name} stalled at {len(log.binds)} of {binds} pods:\n{contender.log_tail()}")
+
+
+def _violations(api):
+    return audit(api) + [f"{pod['metadata']['name']} is unbound" for pod in api.list("Pod", fields="spec.nodeName=")]
+
+
+def _wait_idle(process):
+    """A server that is ready may still be filling its caches, on time that would be charged to the contender."""
+
+    def share_of_a_core():
+        before = _cpu_seconds(process)
+        time.sleep(0.2)
+        return (_cpu_seconds(process) - before) / 0.2
+
+    wait_until(share_of_a_core, lambda share: share < 0.15, what=f"{process.name} to go idle", timeout=60)
+
+
+def _cpu_seconds(process):
+    after_name = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()
+    user_ticks, system_ticks = map(int, after_name[11:13])
+    return (user_ticks + system_ticks) / os.sysconf("SC_CLK_TCK")
+
+
+def _peak_mebibytes(process):
+    return int(re.search(r"VmHWM:\s*(\d+) kB", Path(f"/proc/{process.pid}/status").read_text())[1]) / 1024

@@ -1,0 +1,127 @@
+"""The backlogs, as data. Objects are functions of an index, so that a workload can be built at any scale."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from e2e import builders as b
+from e2e.builders import HOSTNAME, ZONE
+
+ZONES = 3
+POOLS = 2
+SMALL = {"cpu": "100m", "memory": "256Mi"}
+RUNNING_PER_SERVICE = 20
+
+
+@dataclass(frozen=True)
+class Size:
+    nodes: int
+    running: int
+    pending: int
+
+
+def node_name(index):
+    return f"node-{index:05}"
+
+
+def _node(index):
+    labels = {ZONE: f"zone-{index % ZONES}", "pool": f"pool-{index % POOLS}"}
+    return b.node(node_name(index), cpu="16", memory="64Gi", labels=labels)
+
+
+def _round_robin(index, size):
+    return index % size.nodes
+
+
+@dataclass(frozen=True)
+class Workload:
+    size: Size
+    # (index, size) to `builders.pod` arguments. Running pods come first, and the backlog continues their indexes.
+    pod: Callable
+    # (index, size) to the index of a running pod's node. The audit holds running pods to their rules too.
+    home: Callable = _round_robin
+    node: Callable = _node
+    # size to whatever must exist before the pods, such as priority classes, volumes and claims.
+    prerequisites: Callable = lambda size: ()
+    # Whether evicted pods must finish terminating, which takes the node simulator.
+    simulated: bool = False
+
+    def scaled(self, *, nodes=None, pending=None):
+        """Pods scale with the nodes, unless `pending` is given."""
+        nodes = nodes or self.size.nodes
+        running, scaled_pending = (count * nodes // self.size.nodes for count in (self.size.running, self.size.pending))
+        return replace(self, size=Size(nodes, running, pending or max(scaled_pending, 2)))
+
+    def nodes(self):
+        return map(self.node, range(self.size.nodes))
+
+    def running_pods(self):
+        for index in range(self.size.running):
+            yield b.pod(
+                f"running-{index:05}", node=node_name(self.home(index, self.size)), **self.pod(index, self.size)
+            )
+
+    def pending_pods(self):
+        for index in range(self.size.running, self.size.running + self.size.pending):
+            yield b.pod(f"pending-{index:05}", **self.pod(index, self.size))
+
+
+def _alike(**pod_arguments):
+    return lambda index, size: SMALL | pod_arguments
+
+
+def _pinned(index, size):
+    return SMALL | {"affinity": b.pinned_to(node_name(index % size.nodes))}
+
+
+def _wrapped(node_index, size):
+    """Wraps round without changing the node's zone or pool."""
+    return node_index % (size.nodes - size.nodes % (ZONES * POOLS))
+
+
+# (The step between the nodes of a service's running pods that keeps its rule, its labels to the rule)
+SERVICE_RULES = [
+    (1, lambda own: {}),
+    (1, lambda own: {"topologySpreadConstraints": [b.spread(own, ZONE)]}),
+    (1, lambda own: {"topologySpreadConstraints": [b.spread(own, ZONE), b.spread(own, HOSTNAME, hard=False)]}),
+    (1, lambda own: {"affinity": b.pod_anti_affinity(b.pod_term(own, HOSTNAME))}),
+    (1, lambda own: {"affinity": b.pod_anti_affinity(preferred=[(50, b.pod_term(own, HOSTNAME))])}),
+    (1, lambda own: {"affinity": b.pod_affinity(preferred=[(20, b.pod_term(own, ZONE))])}),
+    (ZONES, lambda own: {"affinity": b.pod_affinity(b.pod_term(own, ZONE))}),
+    (POOLS, lambda own: {"nodeSelector": {"pool": "pool-0"}}),
+]
+
+
+def _service(index, size):
+    """(service, replica, step, rule): consecutive pods belong to different services."""
+    replica, service = divmod(index, max(size.running // RUNNING_PER_SERVICE, 1))
+    return service, replica, *SERVICE_RULES[service % len(SERVICE_RULES)]
+
+
+def _mixed_pod(index, size):
+    service, _, _, rule = _service(index, size)
+    labels = {"app": f"service-{service}"}
+    return {"cpu": f"{50 + index % 451}m", "memory": f"{128 * 1024 + 16 * index}Ki", "labels": labels, **rule(labels)}
+
+
+def _mixed_home(index, size):
+    service, replica, step, _ = _service(index, size)
+    return _wrapped(service * RUNNING_PER_SERVICE * POOLS + replica * step, size)
+
+
+WEB = {"app": "web"}
+WORKLOADS = {
+    "basic": Workload(Size(5000, 0, 5000), _alike()),
+    "pinned": Workload(Size(5000, 0, 5000), _pinned),
+    "spreading": Workload(
+        Size(5000, 5000, 5000), _alike(labels=WEB, topologySpreadConstraints=[b.spread(WEB, ZONE)]), home=_wrapped
+    ),
+    "anti": Workload(
+        Size(5000, 1000, 2000), _alike(labels=WEB, affinity=b.pod_anti_affinity(b.pod_term(WEB, HOSTNAME)))
+    ),
+    "affinity": Workload(
+        Size(5000, 5000, 2000),
+        _alike(labels=WEB, affinity=b.pod_affinity(b.pod_term(WEB, ZONE))),
+        home=lambda index, size: _wrapped(index * ZONES, size),
+    ),
+    "mixed": Workload(Size(5000, 10000, 3000), _mixed_pod, home=_mixed_home),
+}
