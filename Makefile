@@ -1,0 +1,38 @@
+# Each target sets up .venv first. ARGS is passed to its command: make test ARGS="-k taint"
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/installed
+
+.PHONY: help demo cluster test lint bench parity
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-8s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+demo: $(INSTALLED) ## Schedule a small workload on a local control plane, then clean up
+	@$(BIN)/python -m e2e.demo $(ARGS)
+
+cluster: $(INSTALLED) ## The same, but leave the cluster up until Ctrl-C
+	@$(BIN)/python -m e2e.demo --stay $(ARGS)
+
+test: $(INSTALLED) ## Run the unit and end-to-end tests
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: $(INSTALLED) ## Check style, types and layers
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(INSTALLED) ## Race Berth against kube-scheduler (ARGS=--help lists the options)
+	@$(BIN)/python -m e2e.bench $(ARGS)
+
+parity: $(INSTALLED) ## Compare Berth's decisions with kube-scheduler's
+	@$(BIN)/python -m e2e.parity $(ARGS)
+
+$(INSTALLED): pyproject.toml
+	@test -x $(BIN)/pip || $(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || { \
+		echo "Berth needs Python 3.11 or newer, and '$(PYTHON)' is not. Name another: make PYTHON=python3.12 ..." >&2; \
+		exit 1; }
+	@test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check -e '.[dev]'
+	@touch $@
