@@ -1,0 +1,1 @@
+"""API JSON, parsed once into small immutable values."""

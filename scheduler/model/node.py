@@ -1,0 +1,80 @@
+"""A node, reduced to what scheduling reads: a heartbeat parses to an equal value."""
+
+from collections.abc import Mapping
+from sys import intern
+from typing import NamedTuple
+
+from pydantic import ValidationError
+
+from scheduler.model.resources import MAX_AMOUNT, Quantity, amounts
+from scheduler.model.schema import Json, Value, describe
+from scheduler.model.selectors import Labels
+from scheduler.model.taints import Taint
+
+HOSTNAME = "kubernetes.io/hostname"
+ZONE = "topology.kubernetes.io/zone"
+
+
+class Node(NamedTuple):
+    name: str
+    labels: Labels
+    annotations: Mapping[str, str]
+    cordoned: bool
+    taints: tuple[Taint, ...]
+    allocatable: Mapping[str, int]
+    image_bytes: Mapping[str, int]
+
+
+class _Metadata(Value):
+    name: str
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+
+
+class _Taint(Value):
+    key: str
+    value: str = ""
+    effect: str
+
+
+class _Spec(Value):
+    unschedulable: bool = False
+    taints: tuple[_Taint, ...] = ()
+
+
+class _Image(Value):
+    names: tuple[str, ...] | None = None
+    size_bytes: int = 0
+
+
+class _Status(Value):
+    allocatable: dict[str, Quantity] = {}
+    images: tuple[_Image, ...] = ()
+
+
+class _Node(Value):
+    metadata: _Metadata
+    spec: _Spec = _Spec()
+    status: _Status = _Status()
+
+
+def parse_node(raw: Json) -> Node:
+    """Raises ValueError, naming the field, for a malformed node."""
+    try:
+        node = _Node.model_validate(raw)
+    except ValidationError as error:
+        raise ValueError(describe(error)[0]) from None
+    return Node(
+        name=intern(node.metadata.name),
+        labels=node.metadata.labels,
+        annotations=node.metadata.annotations,
+        cordoned=node.spec.unschedulable,
+        taints=tuple(Taint(taint.key, taint.value, taint.effect) for taint in node.spec.taints),
+        allocatable=amounts(node.status.allocatable, MAX_AMOUNT - 1),
+        image_bytes={
+            intern(name): min(image.size_bytes, MAX_AMOUNT)
+            for image in node.status.images
+            if image.size_bytes > 0
+            for name in image.names or ()
+        },
+    )
