@@ -1,0 +1,1 @@
+"""The cluster in columns, one row a node, and read-only views of it."""

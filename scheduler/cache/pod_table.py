@@ -1,0 +1,83 @@
+"""Pods in columns, one slot a pod, so that a view can add or take away thousands of them in one step."""
+
+from collections import Counter
+from collections.abc import Hashable
+from datetime import datetime
+from functools import lru_cache
+
+import numpy as np
+
+from scheduler.cache.columns import Ints, Mask, with_room_for
+from scheduler.cache.query_index import QueryIndex
+from scheduler.model.pod import Pod
+from scheduler.model.selectors import PodQuery
+from scheduler.model.topology import AffinityTerm
+
+NO_ROW = -1
+NOT_STARTED = 2**62
+
+
+class PodTable:
+    """Holds residents (bound and assumed pods), which count on their row, and nominees, which only a view adds."""
+
+    def __init__(self) -> None:
+        self.pods: dict[int, Pod] = {}
+        self.rows: Ints = np.zeros(0, np.int64)
+        self.resident: Mask = np.zeros(0, np.bool_)
+        self.priorities: Ints = np.zeros(0, np.int64)
+        self.start_seconds: Ints = np.zeros(0, np.int64)
+        self.terms: QueryIndex[AffinityTerm] = QueryIndex()
+        self._term_holders: Counter[AffinityTerm] = Counter()
+        self._charges: dict[Hashable, Ints] = {}
+        self._free: list[int] = []
+
+    def add(self, pod: Pod, *, resident: bool) -> int:
+        slot = self._free.pop() if self._free else len(self.pods)
+        if slot >= len(self.rows):
+            self.rows = with_room_for(self.rows, slot)
+            self.resident = with_room_for(self.resident, slot)
+            self.priorities = with_room_for(self.priorities, slot)
+            self.start_seconds = with_room_for(self.start_seconds, slot)
+            self._charges.clear()
+        self.rows[slot] = NO_ROW
+        self.resident[slot] = resident
+        self.priorities[slot] = pod.priority
+        self.refresh(slot, pod)
+        for key, column in self._charges.items():
+            column[slot] = pod.charges.get(key, 0)
+        for term in pod.affinity_terms:
+            self._term_holders[term] += 1
+            if self._term_holders[term] == 1:
+                namespaces = term.namespaces if term.namespace_selector is None else None
+                self.terms.add(term, PodQuery(namespaces, term.selector))
+        return slot
+
+    def refresh(self, slot: int, pod: Pod) -> None:
+        """Takes a newer version of the slot's pod that has the same charges."""
+        self.pods[slot] = pod
+        self.start_seconds[slot] = _epoch_seconds(pod.started) if pod.started else NOT_STARTED
+
+    def remove(self, slot: int) -> None:
+        for term in self.pods.pop(slot).affinity_terms:
+            self._term_holders[term] -= 1
+            if not self._term_holders[term]:
+                del self._term_holders[term]
+                self.terms.discard(term)
+        self.rows[slot] = NO_ROW
+        self.resident[slot] = False
+        self._free.append(slot)
+
+    def charges(self, key: Hashable) -> Ints:
+        """Each slot's charge. Built on first use and kept until the next sweep, so it suits resources only."""
+        if key not in self._charges:
+            column = self._charges[key] = np.zeros(len(self.rows), np.int64)
+            column[list(self.pods)] = [pod.charges.get(key, 0) for pod in self.pods.values()]
+        return self._charges[key]
+
+    def sweep(self) -> None:
+        self._charges.clear()
+
+
+@lru_cache(maxsize=1024)
+def _epoch_seconds(time: str) -> int:
+    return int(datetime.fromisoformat(time).timestamp())

@@ -1,0 +1,221 @@
+"""What a plugin reads: some nodes, as if certain pods were added to the cluster or taken from each node.
+
+Every array has one entry for each node of the view. There are two kinds of what-if:
+
+- *Shared* pods are seen from every node, as if they were bound.
+- *Trial* removals are seen only from the node that they are taken from, so each node is its own experiment.
+
+For that reason a plugin never sums across nodes. It asks `Domains`, which gives each node its own totals.
+A view is good until the cache next changes.
+"""
+
+from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scheduler.cache.cluster import Cluster
+from scheduler.cache.columns import Ints, Mask, Sums, read_only, with_room_for
+from scheduler.cache.pod_set import PodSet
+from scheduler.cache.pod_table import NO_ROW
+from scheduler.cache.tallies import Tally
+from scheduler.model.kinds import NAMESPACE
+from scheduler.model.node import Node
+from scheduler.model.pod import Pod
+from scheduler.model.taints import Taint
+from scheduler.model.topology import AffinityTerm
+
+A = TypeVar("A", bound=NDArray[Any])
+
+
+class NodeFunction:
+    """An integer computed from a node and its pods, for what is not a plain sum. Remembered until either changes."""
+
+    def __init__(self, compute: Callable[[Node, Collection[Pod]], int]) -> None:
+        self.compute = compute
+        self.values: Ints = np.zeros(0, np.int64)
+        self.revisions: Ints = np.zeros(0, np.int64)
+        self.outdated: set[str] = set()
+
+    def forget(self, node_names: Iterable[str] | None = None) -> None:
+        """To be called when anything else that `compute` reads has changed for some nodes, or (None) for all."""
+        if node_names is not None:
+            self.outdated.update(node_names)
+        if node_names is None or len(self.outdated) > len(self.revisions):
+            self.revisions[:] = 0
+            self.outdated.clear()
+
+
+class NodeView:
+    def __init__(
+        self, cluster: Cluster, rows: Ints | None = None, shared: PodSet | None = None, trial: PodSet | None = None
+    ) -> None:
+        self._cluster = cluster
+        self._table = cluster.nodes
+        self._rows = rows
+        self._shared = shared
+        self._trial = trial
+
+    def __len__(self) -> int:
+        return len(self._table.nodes if self._rows is None else self._rows)
+
+    def __iter__(self) -> Iterator[Node]:
+        return map(self._table.nodes.__getitem__, self.rows.tolist())
+
+    def __getitem__(self, index: int) -> Node:
+        return self._table.nodes[index if self._rows is None else self._rows[index]]
+
+    # Other views
+
+    @property
+    def cluster(self) -> "NodeView":
+        """Every node, with the shared pods and without any trial."""
+        return NodeView(self._cluster, None, self._shared)
+
+    def where(self, mask: Mask) -> "NodeView":
+        if mask.all():
+            return self
+        rows = mask.nonzero()[0] if self._rows is None else self._rows[mask]
+        return NodeView(self._cluster, rows, self._shared, self._trial)
+
+    def named(self, names: Iterable[str]) -> "NodeView":
+        """The nodes of this view that have these names, at a cost that doesn't grow with the cluster."""
+        rows = np.array(sorted({self._table.row_of[name] for name in names if name in self._table.row_of}), np.int64)
+        if self._rows is not None:
+            rows = np.intersect1d(rows, self._rows)
+        return NodeView(self._cluster, rows, self._shared, self._trial)
+
+    def sharing(self, pods: PodSet | None) -> "NodeView":
+        """This view with these nominees as its shared pods."""
+        return NodeView(self._cluster, self._rows, pods, self._trial)
+
+    def without(self, pods: PodSet) -> "NodeView":
+        """This view with these residents as its trial removals."""
+        return NodeView(self._cluster, self._rows, self._shared, pods)
+
+    @cached_property
+    def rows(self) -> Ints:
+        """Each node's index in `cluster`, in ascending order."""
+        return np.arange(len(self)) if self._rows is None else self._rows
+
+    def pick(self, per_cluster_node: A) -> A:
+        """This view's entries of an array that has one for each node of `cluster`."""
+        return per_cluster_node if self._rows is None else per_cluster_node[self._rows]  # type: ignore[return-value]
+
+    # The nodes themselves
+
+    @property
+    def cordoned(self) -> Mask:
+        return self.pick(read_only(self._table.cordoned[: len(self._table)]))
+
+    @property
+    def name_hashes(self) -> Ints:
+        return self.pick(read_only(self._table.name_hashes[: len(self._table)]))
+
+    def allocatable(self, resource: str) -> Ints:
+        return self._column(self._table.allocatable[resource])
+
+    def image_bytes(self, image: str) -> Ints:
+        return self._column(self._table.image_bytes[image])
+
+    def image_share(self, image: str) -> float:
+        """The share of the cluster's nodes that have the image."""
+        return len(self._table.image_bytes[image].by_row) / len(self._table)
+
+    def has_name(self, names: Iterable[str]) -> Mask:
+        rows = [self._table.row_of[name] for name in names if name in self._table.row_of]
+        return self.rows == rows[0] if len(rows) == 1 else np.isin(self.rows, rows)
+
+    def label_codes(self, key: str) -> Ints:
+        """A small integer that nodes with the same value share, and 0 without the label."""
+        return self.pick(self._table.label(key).array(len(self._table)))
+
+    def has_label(self, key: str, values: Iterable[str] | None = None) -> Mask:
+        codes = self.label_codes(key)
+        if values is None:
+            return np.not_equal(codes, 0)
+        code_of = self._table.label(key).code_of
+        wanted = [code_of[value] for value in values if value in code_of]
+        return np.equal(codes, wanted[0]) if len(wanted) == 1 else np.isin(codes, wanted)
+
+    def map_label(self, key: str, function: Callable[[str | None], int]) -> Ints:
+        """The function's result for each node's value of the label, with one call for each distinct value."""
+        return self._table.label(key).apply(function, self.label_codes(key))
+
+    @property
+    def any_taints(self) -> bool:
+        """Whether any node of the cluster is tainted."""
+        return len(self._table.taints.code_of) > 1
+
+    def map_taints(self, function: Callable[[tuple[Taint, ...]], int]) -> Ints:
+        """The function's result for each node's taints, with one call for each distinct set."""
+        return self._table.taints.apply(function, self.pick(self._table.taints.array(len(self._table))))
+
+    def _column(self, sums: Sums) -> Ints:
+        return sums.array(len(self._table)) if self._rows is None else sums.at(self._rows, len(self._table))
+
+    # The pods on them
+
+    def count(self, tally: Tally) -> Ints:
+        counts = tally.column(self._cluster, self._rows)
+        if self._shared:
+            counts = counts + self.pick(self._shared.per_node(tally))
+        return counts if self._trial is None else counts - self.taken(tally)
+
+    def taken(self, tally: Tally) -> Ints | int:
+        """What each node's own trial removes from the tally."""
+        return self.pick(self._trial.per_node(tally)) if self._trial else 0
+
+    def residents(self) -> PodSet:
+        """The bound and assumed pods of these nodes, whatever the what-ifs."""
+        pods = self._cluster.pods
+        in_view = np.zeros(len(self._table) + 1, np.bool_)  # the extra entry answers for NO_ROW
+        in_view[self.rows] = True
+        return PodSet(self._cluster, (pods.resident & in_view[pods.rows]).nonzero()[0])
+
+    def pods_on(self, index: int) -> list[Pod]:
+        """One node's pods, as this view has them."""
+        pods, (added, removed) = self._cluster.pods, self._what_if_slots
+        return [
+            pods.pods[slot]
+            for slot in self._cluster.slots_on(self[index].name)
+            if (slot not in removed if pods.resident[slot] else slot in added)
+        ]
+
+    def evaluate(self, function: NodeFunction) -> Ints:
+        size, rows = len(self._table), self.rows
+        function.values, function.revisions = (with_room_for(a, size) for a in (function.values, function.revisions))
+        function.revisions[[self._table.row_of.get(name, size) for name in function.outdated]] = 0
+        function.outdated.clear()
+        as_it_is = NodeView(self._cluster)
+        for row in rows[function.revisions[rows] != self._cluster.revisions[rows]].tolist():
+            function.values[row] = function.compute(as_it_is[row], as_it_is.pods_on(row))
+            function.revisions[row] = self._cluster.revisions[row]
+        values = function.values[rows]
+        if changed := [pods.rows for pods in (self._shared, self._trial) if pods]:
+            for index in np.isin(rows, np.concatenate(changed)).nonzero()[0].tolist():
+                values[index] = function.compute(self[index], self.pods_on(index))
+        return values
+
+    def terms_matching(self, pod: Pod) -> list[AffinityTerm]:
+        """The distinct affinity terms of the cluster's pods that match this pod. `Holding` counts who has them."""
+        terms = self._cluster.pods.terms.matching(pod.namespace, pod.labels)
+        namespace_labels = self._cluster.store(NAMESPACE).get(pod.namespace) or {}
+        return [term for term in terms if term.matches(pod.namespace, namespace_labels, pod.labels)]
+
+    @cached_property
+    def _what_if_slots(self) -> tuple[set[int], set[int]]:
+        added, removed = (set(pods.slots.tolist() if pods else ()) for pods in (self._shared, self._trial))
+        return added, removed
+
+
+def nominees_ahead_of(cluster: Cluster, pod: Pod) -> PodSet | None:
+    """The other pods whose nominations hold room against this one."""
+    if not cluster.nominees:
+        return None
+    slots = np.fromiter(cluster.nominees.values(), np.int64, len(cluster.nominees))
+    table = cluster.pods
+    ahead = (table.priorities[slots] >= pod.priority) & (table.rows[slots] != NO_ROW)
+    return PodSet(cluster, slots[ahead & (slots != cluster.nominees.get(pod.uid, -1))]) or None
