@@ -1,0 +1,131 @@
+"""The public plugin API. A plugin imports from here and from nowhere else in `scheduler`."""
+
+from scheduler.cache.changes import ANY_CHANGE, Change
+from scheduler.cache.columns import Ints, Mask
+from scheduler.cache.domains import Domains, cluster_total
+from scheduler.cache.node_matching import match_required_affinity, match_selector, match_term, match_tolerations
+from scheduler.cache.pod_set import PodSet
+from scheduler.cache.query_index import QueryIndex
+from scheduler.cache.store import ObjectKey, Store
+from scheduler.cache.tallies import Holding, Matching, Requested, Tally
+from scheduler.cache.view import NodeFunction, NodeView
+from scheduler.framework.handle import Handle
+from scheduler.framework.plugin import (
+    Arguments,
+    BindPlugin,
+    FilterPlugin,
+    PermitPlugin,
+    Plugin,
+    PostBindPlugin,
+    PostFilterPlugin,
+    PreBindPlugin,
+    PreEnqueuePlugin,
+    PreFilterPlugin,
+    PreScorePlugin,
+    QueueSortPlugin,
+    ReservePlugin,
+    ScorePlugin,
+)
+from scheduler.framework.results import (
+    MAX_SCORE,
+    SKIP,
+    Diagnosis,
+    OnlyNodes,
+    Rejection,
+    Remedy,
+    Scores,
+    Skip,
+    scaled_to_max,
+    unavailable,
+)
+from scheduler.framework.writer import ApiError, Event, Writer
+from scheduler.model.kinds import NAMESPACE, POD, Kind
+from scheduler.model.node import HOSTNAME, ZONE, Node
+from scheduler.model.node_selectors import NodeAffinityRules, NodeSelector
+from scheduler.model.pod import Pod
+from scheduler.model.resources import CPU, EPHEMERAL_STORAGE, MEMORY, PODS, Quantity, is_extended
+from scheduler.model.schema import Closed, Json, Value, describe, nearest, one_of
+from scheduler.model.selectors import LabelSelector, PodQuery, Selector, selector_of
+from scheduler.model.taints import PREFER_NO_SCHEDULE, Taint, untolerated
+from scheduler.model.topology import AffinityTerm, SpreadConstraint
+
+__all__ = [
+    "ANY_CHANGE",
+    "CPU",
+    "EPHEMERAL_STORAGE",
+    "HOSTNAME",
+    "MAX_SCORE",
+    "MEMORY",
+    "NAMESPACE",
+    "POD",
+    "PODS",
+    "PREFER_NO_SCHEDULE",
+    "SKIP",
+    "ZONE",
+    "AffinityTerm",
+    "ApiError",
+    "Arguments",
+    "BindPlugin",
+    "Change",
+    "Closed",
+    "Diagnosis",
+    "Domains",
+    "Event",
+    "FilterPlugin",
+    "Handle",
+    "Holding",
+    "Ints",
+    "Json",
+    "Kind",
+    "LabelSelector",
+    "Mask",
+    "Matching",
+    "Node",
+    "NodeAffinityRules",
+    "NodeFunction",
+    "NodeSelector",
+    "NodeView",
+    "ObjectKey",
+    "OnlyNodes",
+    "PermitPlugin",
+    "Plugin",
+    "Pod",
+    "PodQuery",
+    "PodSet",
+    "PostBindPlugin",
+    "PostFilterPlugin",
+    "PreBindPlugin",
+    "PreEnqueuePlugin",
+    "PreFilterPlugin",
+    "PreScorePlugin",
+    "Quantity",
+    "QueryIndex",
+    "QueueSortPlugin",
+    "Rejection",
+    "Remedy",
+    "Requested",
+    "ReservePlugin",
+    "ScorePlugin",
+    "Scores",
+    "Selector",
+    "Skip",
+    "SpreadConstraint",
+    "Store",
+    "Taint",
+    "Tally",
+    "Value",
+    "Writer",
+    "cluster_total",
+    "describe",
+    "is_extended",
+    "match_required_affinity",
+    "match_selector",
+    "match_term",
+    "match_tolerations",
+    "nearest",
+    "one_of",
+    "scaled_to_max",
+    "selector_of",
+    "unavailable",
+    "untolerated",
+]
