@@ -1,0 +1,1 @@
+"""KubeSchedulerConfiguration, validated into profiles."""

@@ -1,0 +1,60 @@
+"""From a file, or from nothing, to a checked configuration."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from scheduler.config.documents import InputError, read_documents
+from scheduler.config.profiles import ProfilePlan, plan_profile
+from scheduler.config.registry import Registry
+from scheduler.config.schema import API_VERSION, KIND, ProfileSettings, Settings
+from scheduler.framework import describe
+
+MAX_FILE_BYTES = 2**20
+MAX_VALUES = 100_000
+
+
+@dataclass(frozen=True)
+class Config:
+    settings: Settings
+    profiles: tuple[ProfilePlan, ...]
+
+
+def load_config(path: Path | None, registry: Registry) -> Config:
+    """Raises InputError, each of whose lines names the file, the field and the cause."""
+    if path is None:
+        return parse_config({"apiVersion": API_VERSION, "kind": KIND}, registry)
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    if len(data) > MAX_FILE_BYTES:
+        raise InputError(f"{path}: larger than the limit of 1 MiB")
+    documents = read_documents(data, str(path), max_values=MAX_VALUES)
+    if len(documents) != 1:
+        raise InputError(f"{path}: should hold one {KIND}, and holds {len(documents)} documents")
+    try:
+        return parse_config(documents[0], registry)
+    except InputError as error:
+        raise InputError("\n".join(f"{path}: {line}" for line in str(error).splitlines())) from None
+
+
+def parse_config(document: Any, registry: Registry) -> Config:
+    if isinstance(document, dict) and document.get("kind") not in (None, KIND):
+        raise InputError(f"kind: should be {KIND}, not {document['kind']!r}")
+    try:
+        settings = Settings.model_validate(document)
+    except ValidationError as error:
+        raise InputError("\n".join(describe(error))) from None
+    profiles = tuple(
+        plan_profile(profile, registry, f"profiles[{index}]")
+        for index, profile in enumerate(settings.profiles or [ProfileSettings()])
+    )
+    sorters = [[plan.plugins[name] for name in plan.points["queue_sort"]] for plan in profiles]
+    for index, sorter in enumerate(sorters):
+        if sorter != sorters[0]:
+            raise InputError(f"profiles[{index}].plugins.queueSort: profiles share one queue, so must sort it alike")
+    return Config(settings, profiles)
