@@ -1,0 +1,181 @@
+"""From Permit to the hand-over: one task for each assumed pod, which ends only when its room is accounted for.
+
+A bind that timed out, or met a server error or a conflict, may have succeeded or may still. So a failure is settled by
+reading the pod, and while an earlier request could land, the pod keeps its room and tries the same node again.
+"""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+
+import numpy as np
+import structlog
+
+from scheduler.cache.pod_set import PodSet
+from scheduler.cache.view import NodeView
+from scheduler.core.filtering import Verdict
+from scheduler.core.outcomes import SCHEDULER_ERROR, UNSCHEDULABLE, Outcomes
+from scheduler.core.outlet import Outlet
+from scheduler.core.profile import PluginError
+from scheduler.core.state import Placement, State
+from scheduler.framework import ApiError
+from scheduler.model.pod import Condition, Pod
+
+# The API server gives up on a request after a minute.
+REQUEST_LIFETIME_SECONDS = 65
+# How long the watch may take to show a bound pod before the pod is looked up.
+OVERDUE_SECONDS = 5
+
+log = structlog.get_logger()
+
+
+class Binder:
+    def __init__(
+        self,
+        *,
+        state: State,
+        outlet: Outlet,
+        outcomes: Outcomes,
+        clock: Callable[[], float],
+        may_bind: asyncio.Event,
+        on_progress: Callable[[], None],
+    ) -> None:
+        self._state = state
+        self._outlet = outlet
+        self._outcomes = outcomes
+        self._clock = clock
+        self._may_bind = may_bind
+        self._on_progress = on_progress
+        # The decisions whose first bind is ready to send or unanswered. A pod that waits or retries holds up no other.
+        self.ahead: set[Placement] = set()
+
+    def start(self, placement: Placement, tasks: asyncio.TaskGroup) -> None:
+        self.ahead.add(placement)
+        placement.task = tasks.create_task(self._complete(placement))
+        placement.task.add_done_callback(lambda _: self._step_aside(placement))
+
+    def _step_aside(self, placement: Placement) -> None:
+        if placement in self.ahead:
+            self.ahead.remove(placement)
+            self._on_progress()
+
+    async def _complete(self, placement: Placement) -> None:
+        self._step_aside(placement)
+        if refusal := await self._prepare(placement):
+            self._outcomes.abandon(placement, refusal)
+            return
+        self.ahead.add(placement)
+        if not await self._bind(placement):
+            return
+        self._outcomes.scheduled(placement)
+        self._step_aside(placement)
+        for plugin in placement.profile.post_bind:
+            try:
+                await plugin.post_bind(placement.pod, placement.node_name)
+            except Exception:
+                log.exception("PostBind failed", plugin=plugin.name, pod=placement.pod.key)
+        # A pod that was bound and deleted while the watch was down never shows up in it.
+        while not await _ends_within(placement, OVERDUE_SECONDS):
+            with suppress(ApiError):
+                await self._look_up(placement)
+
+    async def _prepare(self, placement: Placement) -> Condition | None:
+        pod, node_name = placement.pod, placement.node_name
+        for gate in placement.profile.permit:
+            try:
+                async with asyncio.timeout(gate.permit_timeout_seconds):
+                    reason = await gate.permit(pod, node_name)
+            except TimeoutError:
+                reason = f"rejected due to timeout after waiting {gate.permit_timeout_seconds:g}s at plugin {gate.name}"
+            except Exception as error:
+                return Condition(SCHEDULER_ERROR, str(PluginError("Permit", gate, error)))
+            if reason is not None:
+                return Condition(UNSCHEDULABLE, reason)
+        for plugin in placement.profile.pre_bind:
+            try:
+                reason = await plugin.pre_bind(pod, node_name)
+            except Exception as error:
+                reason = str(error) or repr(error)
+            if reason is not None:
+                return Condition(SCHEDULER_ERROR, str(PluginError("PreBind", plugin, reason)))
+        return None
+
+    async def _bind(self, placement: Placement) -> bool:
+        """True once the pod is known to be on its node. False once its room has been given back."""
+        in_doubt_until, failures = 0.0, 0
+        while not placement.ended.is_set():
+            try:
+                await self._may_bind.wait()
+                if self._still_fits(placement):
+                    await self._send(placement)
+                    return True
+                if not placement.sent:
+                    self._state.forget(placement)
+                    self._state.queue.activate(placement.entry)
+                    return False
+                failure = Condition(SCHEDULER_ERROR, f"node {placement.node_name} changed while a bind was in doubt")
+            except PluginError as error:
+                failure = Condition(SCHEDULER_ERROR, str(error))
+                if isinstance(error.__cause__, ApiError) and not error.__cause__.refused:
+                    in_doubt_until = self._clock() + REQUEST_LIFETIME_SECONDS
+            if not placement.sent:
+                self._outcomes.abandon(placement, failure)
+                return False
+
+            asked_at = self._clock()
+            with suppress(ApiError):
+                live = await self._look_up(placement)
+                if live is None:
+                    break
+                if live.node_name:
+                    return True
+                if asked_at >= in_doubt_until:
+                    self._outcomes.abandon(placement, failure)
+                    return False
+                if failures:  # one lost request is not worth a condition
+                    self._outcomes.failed(placement.entry, failure, asked_at)
+            self._step_aside(placement)
+            await _ends_within(placement, self._state.queue.backoff_seconds(failures) if failures else 0)
+            failures += 1
+        return placement.seen_bound
+
+    def _still_fits(self, placement: Placement) -> bool:
+        """Judges the node again if the cluster has changed since the decision, other than by our own decisions."""
+        if placement.ended.is_set():
+            return False
+        if placement.disturbances == self._state.disturbances:
+            return True
+        cluster = self._state.cluster
+        node = NodeView(cluster).named([placement.node_name])
+        itself = PodSet(cluster, np.array([cluster.residents[placement.pod.uid]]))
+        return bool(len(node) and len(Verdict(placement.profile, placement.pod, node.without(itself)).feasible))
+
+    async def _send(self, placement: Placement) -> None:
+        placement.sent = True
+        for plugin in placement.profile.bind:
+            try:
+                if await plugin.bind(placement.pod, placement.node_name):
+                    return
+            except Exception as error:
+                raise PluginError("Bind", plugin, error) from error
+        raise PluginError("Bind", placement.profile.bind[-1], "every Bind plugin skipped the pod")
+
+    async def _look_up(self, placement: Placement) -> Pod | None:
+        """The pod, if the placement still stands for it. Frees the room of one that is gone or went elsewhere."""
+        live = await self._outlet.read_pod(placement.pod)
+        if placement.ended.is_set():
+            return None
+        expected = (placement.node_name,) if live and live.terminating else (placement.node_name, "")
+        if live and not live.finished and live.node_name in expected:
+            return live
+        self._state.forget(placement)
+        self._state.remove_pending(placement.pod.uid)
+        return None
+
+
+async def _ends_within(placement: Placement, seconds: float) -> bool:
+    if not placement.ended.is_set():
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await placement.ended.wait()
+    return placement.ended.is_set()

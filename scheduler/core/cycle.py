@@ -1,0 +1,161 @@
+"""One attempt, from PreEnqueue to Reserve. It never waits, so nothing changes under it and no wake-up is missed."""
+
+import logging
+from collections.abc import Awaitable, Callable, Mapping
+from random import Random
+from typing import NamedTuple
+
+import numpy as np
+import structlog
+
+from scheduler.cache.view import NodeView, nominees_ahead_of
+from scheduler.core.filtering import Diagnosis, Verdict
+from scheduler.core.metrics import Metrics
+from scheduler.core.outcomes import SCHEDULER_ERROR, UNSCHEDULABLE, UNSUPPORTED, Outcomes
+from scheduler.core.profile import PluginError, Profile
+from scheduler.core.queue import Entry
+from scheduler.core.scoring import best_node, score_nodes
+from scheduler.core.state import Placement, State
+from scheduler.framework import Remedy, Scores
+from scheduler.model.pod import Condition, Pod
+
+log = structlog.get_logger()
+
+
+class FollowUp(NamedTuple):
+    """What a PostFilter plugin wants done off the cycle."""
+
+    entry: Entry
+    action: Callable[[Awaitable[bool]], Awaitable[None]]
+
+
+class Cycle:
+    def __init__(
+        self,
+        *,
+        profiles: Mapping[str, Profile],
+        state: State,
+        outcomes: Outcomes,
+        metrics: Metrics,
+        clock: Callable[[], float],
+        random: Random,
+    ) -> None:
+        self._profiles = profiles
+        self._state = state
+        self._outcomes = outcomes
+        self._metrics = metrics
+        self._clock = clock
+        self._random = random
+        self._logs_judgements = log.is_enabled_for(logging.DEBUG)
+
+    def attempt(self, entry: Entry) -> Placement | FollowUp | None:
+        """Takes a pod that is in flight, and leaves it assumed, parked or backing off."""
+        started_at = self._clock()
+        profile = self._profiles[entry.pod.scheduler_name]
+        try:
+            if self._is_gated(profile, entry):
+                return None
+            entry.attempts += 1
+            return self._decide(profile, entry, started_at)
+        except PluginError as error:
+            log.debug("Plugin failed", pod=entry.pod.key, exc_info=True)
+            condition = Condition(SCHEDULER_ERROR, str(error))
+            self._outcomes.failed(entry, condition, started_at, nominated_node=entry.status.nominated_node)
+            self._state.queue.retry(entry)
+            return None
+
+    def _is_gated(self, profile: Profile, entry: Entry) -> bool:
+        for plugin in profile.pre_enqueue:
+            try:
+                reason = plugin.pre_enqueue(entry.pod)
+            except Exception as error:
+                raise PluginError("PreEnqueue", plugin, error) from error
+            if reason is not None:
+                log.debug("Pod is gated", pod=entry.pod.key, plugin=plugin.name, reason=reason)
+                self._state.queue.park(entry, [plugin], gated=True)
+                return True
+        return False
+
+    def _decide(self, profile: Profile, entry: Entry, started_at: float) -> Placement | FollowUp | None:
+        pod, nominated = entry.pod, entry.status.nominated_node
+        nodes = NodeView(self._state.cluster)
+        if pod.unsupported or not len(nodes):
+            condition = (
+                Condition(UNSUPPORTED, f"Berth can't place this pod: {pod.unsupported}")
+                if pod.unsupported
+                else Condition(UNSCHEDULABLE, "no nodes available to schedule pods")
+            )
+            self._outcomes.failed(entry, condition, started_at)
+            self._state.queue.park(entry, ())
+            return None
+
+        nominees = nominees_ahead_of(self._state.cluster, pod)
+        verdict = Verdict(profile, pod, nodes.named([nominated]), nominees) if nominated else None
+        if verdict is None or not len(verdict.feasible):
+            verdict = Verdict(profile, pod, nodes, nominees)
+        feasible = verdict.feasible
+        if not len(feasible):
+            diagnosis = Diagnosis(profile, pod, verdict, nominees, nominated)
+            return self._fail(profile, entry, verdict.message(), diagnosis, started_at)
+
+        scores = score_nodes(profile, pod, feasible) if len(feasible) > 1 else {}
+        node = best_node(feasible, scores, self._random) if len(feasible) > 1 else feasible[0]
+        if self._logs_judgements:
+            _log_judgement(pod, feasible, scores)
+        self._metrics.algorithm_seconds.observe(self._clock() - started_at)
+        return self._reserve(self._state.assume(entry, profile, node.name, started_at))
+
+    def _reserve(self, placement: Placement) -> Placement | None:
+        for plugin in placement.profile.reserve:
+            try:
+                reason = plugin.reserve(placement.pod, placement.node_name)
+            except Exception as error:
+                self._state.forget(placement)
+                raise PluginError("Reserve", plugin, error) from error
+            if reason is not None:
+                self._outcomes.abandon(placement, Condition(UNSCHEDULABLE, reason))
+                return None
+        return placement
+
+    def _fail(
+        self, profile: Profile, entry: Entry, message: str, diagnosis: Diagnosis, started_at: float
+    ) -> FollowUp | None:
+        self._metrics.algorithm_seconds.observe(self._clock() - started_at)
+        remedy = _post_filter(profile, entry.pod, diagnosis)
+        node_name = diagnosis.nominated_node if remedy.nominated_node is None else remedy.nominated_node
+        if remedy.nominated_node:
+            # They counted on room that this pod will now take. Without a nomination they may preempt again.
+            for rival in self._state.nominees_on(node_name):
+                if rival.pod.priority < entry.pod.priority:
+                    self._state.set_status(rival, rival.status._replace(nominated_node=""))
+                    self._state.queue.activate(rival)
+        condition = Condition(UNSCHEDULABLE, f"{message} {remedy.message}".rstrip())
+        self._outcomes.failed(entry, condition, started_at, nominated_node=node_name)
+        self._state.queue.park(entry, {*diagnosis.plugins, *profile.post_filter}, alarm_seconds=remedy.retry_seconds)
+        return FollowUp(entry, remedy.action) if remedy.action else None
+
+
+def _post_filter(profile: Profile, pod: Pod, diagnosis: Diagnosis) -> Remedy:
+    combined = Remedy()
+    for plugin in profile.post_filter:
+        try:
+            remedy = plugin.post_filter(pod, diagnosis)
+            if remedy.nominated_node:
+                return remedy
+        except Exception as error:
+            raise PluginError("PostFilter", plugin, error) from error
+        combined = Remedy(
+            message=", ".join(filter(None, [combined.message, remedy.message])),
+            nominated_node=combined.nominated_node if remedy.nominated_node is None else "",
+            retry_seconds=min(filter(None, [combined.retry_seconds, remedy.retry_seconds]), default=None),
+        )
+    return combined
+
+
+def _log_judgement(pod: Pod, feasible: NodeView, scores: Mapping[str, Scores]) -> None:
+    log.debug(
+        "Judged pod",
+        pod=pod.key,
+        feasible=[node.name for node in feasible],
+        scores={plugin: np.broadcast_to(each, len(feasible)).tolist() for plugin, each in scores.items()},
+    )

@@ -1,0 +1,171 @@
+"""Puts the core together, and runs the loop that feeds decisions to the binder."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from random import Random
+from typing import Any, TypeVar
+
+import structlog
+from prometheus_client import CollectorRegistry
+
+from scheduler.cache.changes import ANY_CHANGE
+from scheduler.cache.cluster import Cluster
+from scheduler.cache.store import Store
+from scheduler.cache.view import NodeView
+from scheduler.config.load import Config
+from scheduler.core.binding import Binder
+from scheduler.core.cycle import Cycle, FollowUp
+from scheduler.core.metrics import Metrics
+from scheduler.core.outcomes import Outcomes
+from scheduler.core.outlet import Outlet
+from scheduler.core.profile import Profile
+from scheduler.core.queue import Queue
+from scheduler.core.state import Placement, State
+from scheduler.framework import ApiError, Handle
+from scheduler.model.kinds import NODE, Kind
+from scheduler.model.pod import Pod
+
+T = TypeVar("T")
+
+# How far decisions run ahead of their writes. An urgent pod waits for no more than these.
+LOOK_AHEAD = 64
+# The longest that decisions keep the event loop from watches and the Lease, bar a single slow one.
+TURN_SECONDS = 0.005
+# Unused counts are freed, and every parked pod is tried in case a plugin named too few changes.
+SWEEP_SECONDS = 300
+
+log = structlog.get_logger()
+
+
+class Engine:
+    """Feed it through `state`, set `may_schedule` once that is complete, and `run` it. It is the plugins' Handle."""
+
+    def __init__(
+        self, config: Config, outlet: Outlet, *, clock: Callable[[], float], random: Random, registry: CollectorRegistry
+    ) -> None:
+        self.writer = outlet
+        self.registry = registry
+        self.scheduler_names = frozenset(plan.scheduler_name for plan in config.profiles)
+        self.may_schedule = asyncio.Event()
+        self._clock = clock
+        self._cluster = Cluster()
+        self._shared: dict[Callable[[Handle], Any], Any] = {}
+        self._work = asyncio.Event()
+        self._follow_ups = 0
+        self._look_ahead = _look_ahead(config.settings.client_connection.qps)
+
+        profiles = {plan.scheduler_name: Profile(plan, self) for plan in config.profiles}
+        watched = (kind for profile in profiles.values() for each in profile.plugins.values() for kind in each.watches)
+        self.kinds: list[Kind[Any]] = list(dict.fromkeys([NODE, *watched]))
+        queue = Queue(
+            sort_key=next(iter(profiles.values())).queue_sort.sort_key,
+            clock=clock,
+            initial_backoff_seconds=config.settings.pod_initial_backoff_seconds,
+            max_backoff_seconds=config.settings.pod_max_backoff_seconds,
+            on_work=self._work.set,
+        )
+        self.state = state = State(self._cluster, queue, outlet, self.scheduler_names)
+        metrics = Metrics(registry, state)
+        for name in profiles:
+            metrics.expect(name)
+        outcomes = Outcomes(state, outlet, metrics, clock)
+        self._cycle = Cycle(
+            profiles=profiles, state=state, outcomes=outcomes, metrics=metrics, clock=clock, random=random
+        )
+        self._binder = Binder(
+            state=state,
+            outlet=outlet,
+            outcomes=outcomes,
+            clock=clock,
+            may_bind=self.may_schedule,
+            on_progress=self._work.set,
+        )
+
+    @property
+    def unanswered(self) -> int:
+        """The decisions whose writes are ready to send or under way."""
+        return len(self._binder.ahead) + self._follow_ups
+
+    @property
+    def saturated(self) -> bool:
+        """Whether pods are waiting for the API server, which should then spend its time on them."""
+        return self.may_schedule.is_set() and (self.state.queue.backlog > 0 or self.unanswered > self._look_ahead // 2)
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._sweep())
+            while True:
+                await self.may_schedule.wait()
+                self._work.clear()
+                self._take_turn(tasks)
+                await self._until_more_work()
+
+    def _take_turn(self, tasks: asyncio.TaskGroup) -> None:
+        ends = self._clock() + TURN_SECONDS
+        for _ in range(self._look_ahead):
+            if self.unanswered >= self._look_ahead or self._clock() > ends or not (entry := self.state.queue.pop()):
+                return
+            match self._cycle.attempt(entry):
+                case Placement() as placement:
+                    self._binder.start(placement, tasks)
+                case FollowUp() as follow_up:
+                    self._follow_ups += 1
+                    tasks.create_task(self._follow_up(follow_up))
+
+    async def _until_more_work(self) -> None:
+        seconds = self.state.queue.next_due() - self._clock() if self.unanswered < self._look_ahead else SWEEP_SECONDS
+        if seconds <= 0 or self._work.is_set():
+            await asyncio.sleep(0)
+            return
+        with suppress(TimeoutError):
+            async with asyncio.timeout(min(seconds, SWEEP_SECONDS)):
+                await self._work.wait()
+
+    async def _follow_up(self, follow_up: FollowUp) -> None:
+        entry, action = follow_up
+        try:
+            await action(self.writer.write_status(entry.pod, entry.status))
+        except Exception as error:
+            log.error("PostFilter's action failed", pod=entry.pod.key, error=str(error) or repr(error))
+            log.debug("Plugin failed", pod=entry.pod.key, exc_info=not isinstance(error, ApiError))
+            if self.state.queue.waits(entry):
+                self.state.queue.retry(entry)
+        finally:
+            self._follow_ups -= 1
+            self._work.set()
+
+    async def _sweep(self) -> None:
+        while True:
+            await asyncio.sleep(SWEEP_SECONDS)
+            self._cluster.sweep()
+            self.state.queue.wake(ANY_CHANGE)
+
+    # The plugins' Handle
+
+    @property
+    def nodes(self) -> NodeView:
+        return NodeView(self._cluster)
+
+    def now(self) -> float:
+        return self._clock()
+
+    def store(self, kind: Kind[T]) -> Store[T]:
+        return self._cluster.store(kind)
+
+    def shared(self, make: Callable[[Handle], T]) -> T:
+        if make not in self._shared:
+            self._shared[make] = make(self)
+        result: T = self._shared[make]
+        return result
+
+    def resident(self, uid: str) -> Pod | None:
+        return self._cluster.resident(uid)
+
+    def recall(self, pod: Pod) -> bool:
+        return self.state.recall(pod.uid)
+
+
+def _look_ahead(qps: float) -> int:
+    """Under a rate limit, no more than a fifth of a second's writes."""
+    return LOOK_AHEAD if qps <= 0 else max(1, min(LOOK_AHEAD, int(qps / 5)))

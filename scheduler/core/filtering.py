@@ -1,0 +1,157 @@
+"""PreFilter and Filter: which nodes of a view can take a pod, and why the others can't."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from scheduler.cache.columns import Mask
+from scheduler.cache.pod_set import PodSet
+from scheduler.cache.view import NodeView
+from scheduler.core.profile import PluginError, Profile
+from scheduler.framework import SKIP, OnlyNodes, Plugin, Rejection, unavailable
+from scheduler.model.pod import Pod
+
+
+class _Status(NamedTuple):
+    plugin: Plugin
+    view: NodeView
+    rejected: Mask
+    rejection: Rejection
+
+
+class Verdict:
+    """A node is reported under the first plugin that rejects it. Later plugins don't see it.
+
+    With nominees, a node must pass both with them and without: they hold room, but may never arrive to attract a pod.
+    """
+
+    def __init__(self, profile: Profile, pod: Pod, nodes: NodeView, nominees: PodSet | None = None) -> None:
+        self._profile = profile
+        self._pod = pod
+        self._nodes = nodes
+        self._statuses: list[_Status] = []
+        self._naming_plugins: list[Plugin] = []
+        self._unnamed = 0
+        self._reason_for_all = ""
+        if nominees:
+            nodes = self._judge(nodes.sharing(nominees)).sharing(None)
+        self.feasible = self._judge(nodes) if len(nodes) else nodes
+
+    @property
+    def plugins(self) -> set[Plugin]:
+        """The plugins that kept the pod off some node."""
+        return {status.plugin for status in self._statuses}.union(self._naming_plugins)
+
+    def reasons(self) -> dict[str, int]:
+        counts: Counter[str] = Counter()
+        for status in self._statuses:
+            counts[status.rejection.reason] += int(np.count_nonzero(status.rejected))
+        if self._unnamed:
+            names = " ".join(sorted({plugin.name for plugin in self._naming_plugins}))
+            counts[f"node(s) didn't satisfy plugin(s) [{names}]"] = self._unnamed
+        return counts
+
+    def message(self) -> str:
+        return unavailable(len(self._nodes), self._reason_for_all or self.reasons())
+
+    def candidates(self) -> NodeView:
+        """The rejected nodes where eviction could answer every reason. A node that PreFilter left out is none."""
+        hopeful = np.zeros(len(self._nodes.cluster), np.bool_)
+        for status in self._statuses:
+            hopeful[status.view.rows[status.rejected]] = True
+        for status in self._statuses:
+            hopeful[status.view.rows[status.rejected & np.logical_not(status.rejection.eviction_helps)]] = False
+        return self._nodes.where(self._nodes.pick(hopeful))
+
+    def _judge(self, nodes: NodeView) -> NodeView:
+        nodes, skipped = self._pre_filter(nodes)
+        for plugin in self._profile.filter:
+            if plugin in skipped:
+                continue
+            if not len(nodes):
+                break
+            try:
+                nodes = self._reject(plugin, nodes, plugin.filter(self._pod, nodes), plugin.reports_every_reason)
+            except Exception as error:
+                raise PluginError("Filter", plugin, error) from error
+        return nodes
+
+    def _pre_filter(self, nodes: NodeView) -> tuple[NodeView, set[Plugin]]:
+        skipped: set[Plugin] = set()
+        rejections: list[tuple[Plugin, Rejection]] = []
+        named: list[tuple[Plugin, OnlyNodes]] = []
+        for plugin in self._profile.pre_filter:
+            try:
+                result = plugin.pre_filter(self._pod, nodes)
+                if result is SKIP:
+                    skipped.add(plugin)
+                elif isinstance(result, OnlyNodes):
+                    named.append((plugin, result))
+                elif result is not None and np.any(result.nodes):
+                    rejections.append((plugin, result))
+            except Exception as error:
+                raise PluginError("PreFilter", plugin, error) from error
+
+        if rejections:
+            whole = nodes
+            # What eviction can't help comes first, or preemption would try those nodes in vain.
+            for rejecter, rejection in sorted(rejections, key=lambda each: bool(np.any(each[1].eviction_helps))):
+                mask = np.broadcast_to(rejection.nodes, len(whole))
+                if nodes is whole and mask.all():
+                    self._reason_for_all = rejection.reason
+                still_in = np.isin(whole.rows, nodes.rows)
+                helps = np.broadcast_to(rejection.eviction_helps, len(whole))
+                nodes = self._reject(rejecter, nodes, [Rejection(mask[still_in], rejection.reason, helps[still_in])])
+        for namer, only in named:
+            before, nodes = len(nodes), nodes.named(only.names)
+            self._unnamed += before - len(nodes)
+            self._naming_plugins.append(namer)
+        return nodes, skipped
+
+    def _reject(
+        self, plugin: Plugin, nodes: NodeView, rejections: Iterable[Rejection], every_reason: bool = False
+    ) -> NodeView:
+        out: Mask | None = None
+        for rejection in rejections:
+            mask = np.asarray(rejection.nodes)
+            if mask.dtype != np.bool_ or mask.shape not in ((), (len(nodes),)):
+                raise TypeError("a rejection needs True or a boolean array with one entry for each node of the view")
+            if not np.count_nonzero(mask):
+                continue
+            mask = np.broadcast_to(mask, len(nodes))
+            self._statuses.append(
+                _Status(plugin, nodes, mask if out is None or every_reason else mask & ~out, rejection)
+            )
+            out = mask if out is None else out | mask
+        return nodes if out is None else nodes.where(~out)
+
+
+class Diagnosis:
+    """PostFilter's way to the filters. It notes every plugin that stands in the pod's way, in trials too."""
+
+    def __init__(self, profile: Profile, pod: Pod, verdict: Verdict, nominees: PodSet | None, nominated: str) -> None:
+        self._profile = profile
+        self._pod = pod
+        self._verdict = verdict
+        self._nominees = nominees
+        self.nominated_node = nominated
+        self.plugins = verdict.plugins
+
+    @property
+    def candidates(self) -> NodeView:
+        return self._verdict.candidates()
+
+    def fits(self, nodes: NodeView) -> Mask:
+        fits = np.zeros(len(nodes.cluster), np.bool_)
+        fits[self._try(nodes).feasible.rows] = True
+        return nodes.pick(fits)
+
+    def reasons(self, nodes: NodeView) -> dict[str, int]:
+        return self._try(nodes).reasons()
+
+    def _try(self, nodes: NodeView) -> Verdict:
+        verdict = Verdict(self._profile, self._pod, nodes, self._nominees)
+        self.plugins |= verdict.plugins
+        return verdict

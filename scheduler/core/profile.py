@@ -1,0 +1,40 @@
+"""A profile's plugins, ready to call."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from scheduler import framework
+from scheduler.config.profiles import ProfilePlan
+from scheduler.framework import Handle, Plugin
+
+
+class PluginError(Exception):
+    """A plugin raised, or broke its contract. It fails one pod's attempt."""
+
+    def __init__(self, point: str, plugin: Plugin, cause: object) -> None:
+        super().__init__(f'running {point} plugin "{plugin.name}": {str(cause) or repr(cause)}')
+
+
+class Profile:
+    def __init__(self, plan: ProfilePlan, handle: Handle) -> None:
+        self.name = plan.scheduler_name
+        self.plugins = {name: plugin(args, handle) for name, (plugin, args) in plan.plugins.items()}
+
+        def at(point: str, *, unless: Callable[..., Any] | None = None) -> Sequence[Any]:
+            plugins = [self.plugins[name] for name in plan.points[point]]
+            return [plugin for plugin in plugins if unless is None or getattr(type(plugin), point) is not unless]
+
+        self.pre_enqueue: Sequence[framework.PreEnqueuePlugin] = at("pre_enqueue")
+        self.queue_sort: framework.QueueSortPlugin = at("queue_sort")[0]
+        self.pre_filter: Sequence[framework.PreFilterPlugin]
+        self.pre_filter = at("pre_filter", unless=framework.PreFilterPlugin.pre_filter)
+        self.filter: Sequence[framework.FilterPlugin] = at("filter")
+        self.post_filter: Sequence[framework.PostFilterPlugin] = at("post_filter")
+        self.pre_score: Sequence[framework.PreScorePlugin] = at("pre_score", unless=framework.PreScorePlugin.pre_score)
+        self.score: Sequence[tuple[framework.ScorePlugin, int]]
+        self.score = list(zip(at("score"), plan.points["score"].values(), strict=True))
+        self.reserve: Sequence[framework.ReservePlugin] = at("reserve")
+        self.permit: Sequence[framework.PermitPlugin] = at("permit")
+        self.pre_bind: Sequence[framework.PreBindPlugin] = at("pre_bind")
+        self.bind: Sequence[framework.BindPlugin] = at("bind")
+        self.post_bind: Sequence[framework.PostBindPlugin] = at("post_bind")

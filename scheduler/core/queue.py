@@ -1,0 +1,184 @@
+"""The pods that wait for a decision.
+
+    add --> active --pop--> in flight --park---> parked --wake--> resting --backoff over--> active
+                                      --retry--> serving a full backoff ----------------> active
+
+A woken pod rests until its backoff is over, unless the scheduler has nothing else to do: then it goes early, at a
+bounded rate, so that a few waiting pods bind at once and thousands can't keep a core busy.
+"""
+
+import math
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from scheduler.cache.changes import Change
+from scheduler.core.keyed_heap import KeyedHeap
+from scheduler.framework import Kind, Plugin
+from scheduler.model.pod import Condition, Pod
+
+EARLY_RETRY_INTERVAL_SECONDS = 0.01
+
+
+class Status(NamedTuple):
+    """What Berth writes to a pending pod."""
+
+    condition: Condition | None
+    nominated_node: str
+
+
+@dataclass(slots=True, eq=False)
+class Entry:
+    pod: Pod
+    status: Status  # as last reported; the pod may not show it yet
+    added_at: float
+    attempts: int = 0
+    backoff_ends: float = 0
+    lot: "_Lot | None" = None
+
+
+@dataclass(eq=False)
+class _Lot:
+    """The pods that the same plugins have parked."""
+
+    plugins: frozenset[Plugin]
+    gated: bool
+    changes: Change
+    entries: dict[str, Entry] = field(default_factory=dict)
+
+
+class Queue:
+    def __init__(
+        self,
+        *,
+        sort_key: Callable[[Pod], tuple[Any, ...]],
+        clock: Callable[[], float],
+        initial_backoff_seconds: float,
+        max_backoff_seconds: float,
+        on_work: Callable[[], None],
+    ) -> None:
+        self._sort_key = sort_key
+        self._clock = clock
+        self._initial_backoff = initial_backoff_seconds
+        self._max_backoff = max_backoff_seconds
+        self._on_work = on_work
+        self.entries: dict[str, Entry] = {}
+        self._active: KeyedHeap[tuple[Any, ...]] = KeyedHeap()
+        self._resting: KeyedHeap[float] = KeyedHeap()
+        self._timed: KeyedHeap[float] = KeyedHeap()  # full backoffs, and alarms of parked pods
+        self._lots: dict[tuple[frozenset[Plugin], bool], _Lot] = {}
+        self._next_early_retry = -math.inf
+
+    def put(self, pod: Pod) -> Entry:
+        """Adds a pod, or takes a newer version of it."""
+        entry = self.entries.get(pod.uid)
+        if entry is None:
+            entry = self.entries[pod.uid] = Entry(pod, Status(pod.condition, pod.nominated_node), self._clock())
+            self.activate(entry)
+            return entry
+        changed, entry.pod = not pod.asks_the_same_as(entry.pod), pod
+        if changed and entry.lot:
+            self._wake(entry)
+        elif changed and pod.uid in self._active:
+            self.activate(entry)
+        return entry
+
+    def remove(self, uid: str) -> None:
+        if entry := self.entries.pop(uid, None):
+            self._detach(entry)
+
+    def pop(self) -> Entry | None:
+        """The next pod to try. It stays in flight until it is parked, retried or removed."""
+        now = self._clock()
+        for waiting in (self._resting, self._timed):
+            while (due := waiting.least_rank()) is not None and due <= now:
+                self.activate(self.entries[waiting.pop()])
+        if self._active:
+            return self.entries[self._active.pop()]
+        if self._resting and now >= self._next_early_retry:
+            self._next_early_retry = now + EARLY_RETRY_INTERVAL_SECONDS
+            return self.entries[self._resting.pop()]
+        return None
+
+    def next_due(self) -> float:
+        """When `pop` will next have a pod, if nothing changes."""
+        if self._active:
+            return -math.inf
+        early = self._next_early_retry if self._resting else None
+        times = (early, self._resting.least_rank(), self._timed.least_rank())
+        return min((time for time in times if time is not None), default=math.inf)
+
+    @property
+    def backlog(self) -> int:
+        return len(self._active)
+
+    def waits(self, entry: Entry) -> bool:
+        """Whether the pod has been tried, and only waits for a change or for its backoff."""
+        return entry.lot is not None or entry.pod.uid in self._resting
+
+    def activate(self, entry: Entry) -> None:
+        """Lets a pod go as soon as its turn comes, whatever its backoff."""
+        if entry.pod.uid not in self._active:
+            self._detach(entry)
+        self._active.push(entry.pod.uid, self._sort_key(entry.pod))
+        self._on_work()
+
+    def park(
+        self, entry: Entry, plugins: Collection[Plugin], *, gated: bool = False, alarm_seconds: float | None = None
+    ) -> None:
+        """Sets a pod aside until a change that one of the plugins wakes on, or the alarm."""
+        key = (frozenset(plugins), gated)
+        if key not in self._lots:
+            changes = Change.NODE_ADDED
+            for plugin in plugins:
+                changes |= plugin.wakes_on
+            self._lots[key] = _Lot(*key, changes)
+        entry.lot = self._lots[key]
+        entry.lot.entries[entry.pod.uid] = entry
+        entry.backoff_ends = 0 if gated else self._clock() + self.backoff_seconds(entry.attempts)
+        if alarm_seconds is not None:
+            self._timed.push(entry.pod.uid, self._clock() + alarm_seconds)
+
+    def retry(self, entry: Entry) -> None:
+        """Tries a pod again after its full backoff. No change is awaited, so none can have been missed."""
+        self._detach(entry)
+        self._timed.push(entry.pod.uid, self._clock() + self.backoff_seconds(entry.attempts))
+        self._on_work()
+
+    def backoff_seconds(self, attempts: int) -> float:
+        return min(self._initial_backoff * 2.0 ** min(attempts - 1, 32), self._max_backoff)
+
+    def wake(self, cause: Change | Kind[Any]) -> None:
+        for lot in list(self._lots.values()):
+            if lot.changes & cause if isinstance(cause, Change) else any(cause in p.watches for p in lot.plugins):
+                for entry in list(lot.entries.values()):
+                    self._wake(entry)
+
+    def sizes(self) -> dict[str, int]:
+        """By kube-scheduler's names for its queues."""
+        parked = {True: 0, False: 0}
+        alarms = 0
+        for lot in self._lots.values():
+            parked[lot.gated] += len(lot.entries)
+            alarms += sum(uid in self._timed for uid in lot.entries) if self._timed else 0
+        backoff = len(self._resting) + len(self._timed) - alarms
+        return {"active": len(self._active), "backoff": backoff, "unschedulable": parked[False], "gated": parked[True]}
+
+    def parked(self) -> Iterator[tuple[Entry, frozenset[Plugin]]]:
+        return ((entry, lot.plugins) for lot in self._lots.values() for entry in lot.entries.values())
+
+    def _wake(self, entry: Entry) -> None:
+        if entry.lot and entry.lot.gated:
+            entry.added_at = self._clock()  # time behind a gate is not the scheduler's
+        self._detach(entry)
+        self._resting.push(entry.pod.uid, entry.backoff_ends)
+        self._on_work()
+
+    def _detach(self, entry: Entry) -> None:
+        uid, lot, entry.lot = entry.pod.uid, entry.lot, None
+        for heap in (self._active, self._resting, self._timed):
+            heap.discard(uid)
+        if lot:
+            del lot.entries[uid]
+            if not lot.entries:
+                del self._lots[lot.plugins, lot.gated]

@@ -1,0 +1,169 @@
+"""The cache, the queue and the assumed pods, kept in step.
+
+Pending and bound pods arrive on separate watches, in no order. Room is taken when a decision is made (assume), handed
+over when the pod is seen bound, and given back (forget) only when no bind of ours can still land.
+"""
+
+import asyncio
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import Any
+
+import structlog
+
+from scheduler.cache.changes import Change
+from scheduler.cache.cluster import Cluster
+from scheduler.cache.store import ObjectKey
+from scheduler.core.outlet import Outlet
+from scheduler.core.profile import Profile
+from scheduler.core.queue import Entry, Queue, Status
+from scheduler.model.kinds import NODE, Kind
+from scheduler.model.pod import Pod
+
+log = structlog.get_logger()
+
+
+@dataclass(slots=True, eq=False)
+class Placement:
+    """A decision on its way to being a fact."""
+
+    entry: Entry
+    profile: Profile
+    pod: Pod  # as it was judged
+    node_name: str
+    started_at: float
+    disturbances: int  # the state's count at the time of the decision
+    sent: bool = False
+    seen_bound: bool = False
+    task: asyncio.Task[None] | None = None
+    ended: asyncio.Event = field(default_factory=asyncio.Event)
+
+
+class State:
+    def __init__(self, cluster: Cluster, queue: Queue, outlet: Outlet, scheduler_names: Collection[str]) -> None:
+        self.cluster = cluster
+        self.queue = queue
+        self.assumed: dict[str, Placement] = {}
+        # Counts the changes from outside that could spoil a decision already made.
+        self.disturbances = 0
+        self._outlet = outlet
+        self._scheduler_names = scheduler_names
+
+    # What the watches say
+
+    def set_object(self, kind: Kind[Any], key: ObjectKey, value: Any | None) -> None:
+        """Sets or (None) removes an object of any kind but Pod."""
+        if kind is NODE:
+            self._disturb(self.cluster.remove_node(key[1]) if value is None else self.cluster.set_node(value))
+        elif self.cluster.store(kind).put(key, value):
+            self.disturbances += 1
+            self.queue.wake(kind)
+
+    def set_bound(self, pod: Pod) -> None:
+        if placement := self.assumed.get(pod.uid):
+            if placement.sent and placement.node_name == pod.node_name:
+                placement.seen_bound = True
+                self._end(placement)
+            else:
+                self.forget(placement)
+        self._drop_pending(pod.uid)
+        self._disturb(self.cluster.set_resident(pod))
+
+    def remove_bound(self, uid: str) -> None:
+        self._free_room(uid)
+
+    def set_pending(self, pod: Pod) -> None:
+        if pod.uid in self.cluster.residents and pod.uid not in self.assumed:
+            return
+        if pod.terminating or pod.finished:
+            self.remove_pending(pod.uid)
+        elif pod.scheduler_name not in self._scheduler_names:
+            self._hold_room(pod, pod.nominated_node)
+        elif (entry := self.queue.put(pod)).status.nominated_node and pod.uid not in self.assumed:
+            self._hold_room(pod, entry.status.nominated_node)
+
+    def remove_pending(self, uid: str) -> None:
+        """The pod was deleted or bound. Once our own bind is out, this doesn't say which, so its room stays taken."""
+        placement = self.assumed.get(uid)
+        if placement and not placement.sent:
+            self.forget(placement)
+        self._drop_pending(uid)
+        self._wake(self.cluster.remove_nominee(uid))
+
+    # What the scheduler decides
+
+    def assume(self, entry: Entry, profile: Profile, node_name: str, started_at: float) -> Placement:
+        pod = entry.pod
+        placement = self.assumed[pod.uid] = Placement(entry, profile, pod, node_name, started_at, self.disturbances)
+        self._outlet.withdraw(pod.uid)
+        nominee = self.cluster.nominee(pod.uid)
+        change = self.cluster.set_resident(pod._replace(node_name=node_name))
+        # A nominee that lands on its own node frees nothing, but does start to attract other pods.
+        self._wake(Change.POD_ADDED if nominee and nominee.node_name == node_name else change)
+        return placement
+
+    def forget(self, placement: Placement) -> None:
+        """Gives an assumed pod's room and reservations back. Safe to repeat."""
+        if placement.ended.is_set():
+            return
+        self._end(placement)
+        for plugin in reversed(placement.profile.reserve):
+            try:
+                plugin.unreserve(placement.pod, placement.node_name)
+            except Exception:
+                log.exception("Unreserve failed", plugin=plugin.name, pod=placement.pod.key)
+        self._free_room(placement.pod.uid)
+
+    def recall(self, uid: str) -> bool:
+        placement = self.assumed.get(uid)
+        if placement is None or placement.sent:
+            return False
+        self.forget(placement)
+        self.queue.retry(placement.entry)
+        return True
+
+    def set_status(self, entry: Entry, status: Status) -> None:
+        """Holds the room of the pod's nomination from now on, and has the status written if it is news."""
+        if entry.pod.uid not in self.assumed:
+            self._hold_room(entry.pod, status.nominated_node)
+        if status != entry.status or status != (entry.pod.condition, entry.pod.nominated_node):
+            self._outlet.report(entry.pod, status)
+        entry.status = status
+
+    def nominees_on(self, node_name: str) -> list[Entry]:
+        """Our own pods that are nominated to a node."""
+        pods = self.cluster.pods
+        uids = [pods.pods[slot].uid for slot in self.cluster.slots_on(node_name) if not pods.resident[slot]]
+        return [self.queue.entries[uid] for uid in uids if uid in self.queue.entries]
+
+    def _hold_room(self, pod: Pod, node_name: str) -> None:
+        cluster = self.cluster
+        self._wake(cluster.set_nominee(pod, node_name) if node_name else cluster.remove_nominee(pod.uid))
+
+    def _free_room(self, uid: str) -> None:
+        pod = self.cluster.resident(uid)
+        self._wake(self.cluster.remove_resident(uid))
+        if pod and self.cluster.nominees:
+            # Another scheduler may take the room, so a pod that preempted for it doesn't wait out a backoff.
+            for entry in self.nominees_on(pod.node_name):
+                if self.queue.waits(entry):
+                    self.queue.activate(entry)
+
+    def _drop_pending(self, uid: str) -> None:
+        self.queue.remove(uid)
+        self._outlet.withdraw(uid)
+
+    def _end(self, placement: Placement) -> None:
+        del self.assumed[placement.pod.uid]
+        placement.ended.set()
+        if placement.task and not placement.sent and placement.task is not asyncio.current_task():
+            placement.task.cancel()
+
+    def _disturb(self, change: Change) -> None:
+        if change:
+            self.disturbances += 1
+            self.queue.wake(change)
+
+    def _wake(self, change: Change) -> None:
+        if change:
+            self.queue.wake(change)
