@@ -1,0 +1,118 @@
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator
+
+import numpy as np
+from pydantic import Field
+
+from scheduler.framework import (
+    MAX_SCORE,
+    NAMESPACE,
+    SKIP,
+    AffinityTerm,
+    Arguments,
+    Change,
+    Domains,
+    FilterPlugin,
+    Handle,
+    Holding,
+    Ints,
+    Matching,
+    NodeView,
+    Pod,
+    PodQuery,
+    Rejection,
+    ScorePlugin,
+    Scores,
+    Selector,
+    Skip,
+)
+
+
+class _Namespaces:
+    """Resolves namespace selectors to names. A count is kept for a set of names, so relabelling can't outdate it."""
+
+    def __init__(self, handle: Handle) -> None:
+        self._store = handle.store(NAMESPACE)
+        self._selected: dict[Selector, frozenset[str]] = {}
+        self._store.subscribe(lambda *_: self._selected.clear())
+
+    def query(self, term: AffinityTerm) -> PodQuery:
+        selector = term.namespace_selector
+        if selector is None:
+            return PodQuery(term.namespaces, term.selector)
+        if not selector:
+            return PodQuery(None, term.selector)
+        if selector not in self._selected:
+            if len(self._selected) >= 4096:
+                self._selected.clear()
+            namespaces = self._store.objects.items()
+            self._selected[selector] = frozenset(name for (_, name), labels in namespaces if selector.matches(labels))
+        selected = self._selected[selector]
+        return PodQuery(selected | term.namespaces if term.namespaces else selected, term.selector)
+
+
+class InterPodAffinity(FilterPlugin, ScorePlugin):
+    """Places a pod near or away from other pods, by its own terms and by those that running pods have about it."""
+
+    class Args(Arguments):
+        hard_pod_affinity_weight: int = Field(default=1, ge=0, le=100)
+        ignore_preferred_terms_of_existing_pods: bool = False
+
+    args: Args
+    wakes_on = Change.NODE_LABELS | Change.POD_ADDED | Change.POD_REMOVED | Change.POD_LABELS
+    watches = (NAMESPACE,)
+
+    def __init__(self, args: Args, handle: Handle) -> None:
+        super().__init__(args, handle)
+        self._namespaces = handle.shared(_Namespaces)
+
+    def filter(self, pod: Pod, nodes: NodeView) -> Iterator[Rejection]:
+        required = [term for term in pod.affinity_terms if term.required]
+        for term in required:
+            if term.attracts:
+                query = self._namespaces.query(term)
+                peers = Domains(nodes, term.topology_key, Matching(query))
+                satisfied = peers.counts > 0
+                if query.matches(pod.namespace, pod.labels):
+                    # Someone has to be the first of a group that is drawn to itself.
+                    satisfied |= peers.labelled & (peers.total == 0)
+                yield Rejection(~satisfied, "node(s) didn't match pod affinity rules")
+        for term in required:
+            if not term.attracts:
+                rivals = Domains(nodes, term.topology_key, Matching(self._namespaces.query(term)))
+                yield Rejection(rivals.counts > 0, "node(s) didn't match pod anti-affinity rules", eviction_helps=True)
+        repelling = ((term, 1) for term in nodes.terms_matching(pod) if term.required and not term.attracts)
+        for counts in _holders_per_domain(nodes, repelling):
+            yield Rejection(counts > 0, "node(s) didn't satisfy existing pods anti-affinity rules", eviction_helps=True)
+
+    def pre_score(self, pod: Pod, nodes: NodeView) -> Skip | None:
+        has_preferences = any(not term.required for term in pod.affinity_terms)
+        return SKIP if self.args.ignore_preferred_terms_of_existing_pods and not has_preferences else None
+
+    def score(self, pod: Pod, nodes: NodeView) -> Scores:
+        parts = [
+            self._pull(term) * Domains(nodes, term.topology_key, Matching(self._namespaces.query(term))).counts
+            for term in pod.affinity_terms
+            if not term.required
+        ]
+        parts += _holders_per_domain(nodes, ((term, self._pull(term)) for term in nodes.terms_matching(pod)))
+        return sum(parts)
+
+    def normalize(self, scores: Ints) -> Ints:
+        lowest = scores.min()
+        normalized: Ints = (MAX_SCORE * ((scores - lowest) / max(scores.max() - lowest, 1))).astype(np.int64)
+        return normalized
+
+    def _pull(self, term: AffinityTerm) -> int:
+        if term.required:
+            return self.args.hard_pod_affinity_weight if term.attracts else 0
+        return term.weight if term.attracts else -term.weight
+
+
+def _holders_per_domain(nodes: NodeView, terms: Iterable[tuple[AffinityTerm, int]]) -> Iterator[Ints]:
+    """For each topology key, how many pods in each node's domain have the terms, multiplied by each term's factor."""
+    by_key: dict[str, dict[Hashable, int]] = defaultdict(dict)
+    for term, factor in terms:
+        if factor:
+            by_key[term.topology_key][term] = factor
+    return (Domains(nodes, key, Holding(factors)).counts for key, factors in by_key.items())
