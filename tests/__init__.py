@@ -1,0 +1,1 @@
+"""Unit and seeded property tests of the I/O-free core."""
