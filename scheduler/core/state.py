@@ -90,6 +90,15 @@ class State:
         self._drop_pending(uid)
         self._wake(self.cluster.remove_nominee(uid))
 
+    def take_over(self) -> None:
+        """Carries on from what another leader has written to the pods."""
+        for entry in list(self.queue.entries.values()):
+            if entry.pod.uid not in self.assumed:
+                entry.status = Status(entry.pod.condition, entry.pod.nominated_node)
+                self._outlet.withdraw(entry.pod.uid)
+                self._hold_room(entry.pod, entry.pod.nominated_node)
+                self.queue.activate(entry)
+
     # What the scheduler decides
 
     def assume(self, entry: Entry, profile: Profile, node_name: str, started_at: float) -> Placement:

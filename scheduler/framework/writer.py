@@ -20,6 +20,11 @@ class ApiError(Exception):
         """Whether the write is known to have had no effect. After a timeout or a server error it may have."""
         return 400 <= self.status < 500 and self.status not in (408, 409)
 
+    @property
+    def transient(self) -> bool:
+        """Whether the same request may succeed later."""
+        return not self.refused or self.status in (401, 429)
+
 
 class Event(NamedTuple):
     """A Kubernetes Event about a pod."""

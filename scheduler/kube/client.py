@@ -1,0 +1,219 @@
+"""HTTP to the API server: requests, paged lists and watches. Every failure is an ApiError."""
+
+import asyncio
+import math
+import time
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager
+from importlib.metadata import version
+from typing import Any, Self
+
+import aiohttp
+from prometheus_client import CollectorRegistry, Counter
+from pydantic_core import from_json, to_json
+from yarl import URL
+
+from scheduler.framework import ApiError, Json, Kind, ObjectKey
+from scheduler.kube.credentials import Credentials
+
+MAX_CONCURRENT_REQUESTS = 128
+MAX_THROTTLED_TRIES = 10
+PAGE_SIZE = 500
+# The server ends each watch after this long, so a longer silence means that the connection is dead.
+WATCH_SECONDS = 15
+SILENCE_SECONDS = WATCH_SECONDS + 5
+CONNECT_SECONDS = 10
+REQUEST_SECONDS = 30
+# The status of a write that was not sent because this process is not the leader.
+NOT_LEADING = 423
+
+STRATEGIC_MERGE = "application/strategic-merge-patch+json"
+_METADATA_ONLY = {"Accept": "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"}
+
+
+def path_of(kind: Kind[Any], key: ObjectKey = ("", ""), subresource: str = "") -> str:
+    namespace, name = key
+    root = "/api" if kind.api_version == "v1" else "/apis"
+    scope = f"namespaces/{namespace}" if namespace else ""
+    return "/".join(filter(None, [root, kind.api_version, scope, kind.plural, name, subresource]))
+
+
+class RateLimit:
+    """A token bucket. A rate of zero or less is no limit."""
+
+    def __init__(self, qps: float = 0, burst: int = 0) -> None:
+        self._interval = 1 / qps if qps > 0 else 0
+        self._credit_seconds = ((burst or max(2 * qps, 1)) - 1) * self._interval
+        self._next_turn = -math.inf
+
+    async def wait(self) -> None:
+        if self._interval:
+            now = time.monotonic()
+            turn = max(self._next_turn, now - self._credit_seconds)
+            self._next_turn = turn + self._interval
+            await asyncio.sleep(turn - now)
+
+
+class Client:
+    """An async context manager."""
+
+    def __init__(
+        self, credentials: Credentials, *, limit: RateLimit | None = None, registry: CollectorRegistry | None = None
+    ) -> None:
+        self.credentials = credentials
+        # On the monotonic clock. No write that is `fenced` starts after it.
+        self.write_deadline = math.inf
+        self.unanswered_writes = 0
+        self._limit = limit or RateLimit()
+        self._slots = asyncio.Semaphore(MAX_CONCURRENT_REQUESTS)
+        self._server = URL(credentials.server)
+        self._requests = Counter(
+            "rest_client_requests_total", "Requests to the API server.", ["code", "method"], registry=registry
+        )
+
+    async def __aenter__(self) -> Self:
+        self._session, self._lease_session = self.new_session(), self.new_session()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._session.close()
+        await self._lease_session.close()
+
+    def new_session(self, *middlewares: aiohttp.ClientMiddlewareType) -> aiohttp.ClientSession:
+        return aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(ssl=self.credentials.tls, limit=0, keepalive_timeout=60),
+            headers={"User-Agent": f"berth/{version('berth-scheduler')}", "Accept": "application/json"},
+            # Compressing a list costs the server more time than sending it within a cluster does.
+            skip_auto_headers=["Accept-Encoding"],
+            cookie_jar=aiohttp.DummyCookieJar(),
+            timeout=aiohttp.ClientTimeout(connect=CONNECT_SECONDS, sock_read=REQUEST_SECONDS),
+            proxy=self.credentials.proxy,
+            middlewares=(*middlewares, self._count, self.credentials),
+        )
+
+    async def get(self, path: str, query: Mapping[str, str] | None = None, *, metadata_only: bool = False) -> Any:
+        return from_json(await self._request("GET", path, query, None, _METADATA_ONLY if metadata_only else None))
+
+    async def write(
+        self,
+        method: str,
+        path: str,
+        body: Json,
+        *,
+        content_type: str = "application/json",
+        fenced: bool = True,
+        tries: int = MAX_THROTTLED_TRIES,
+    ) -> bytes:
+        self.unanswered_writes += fenced
+        try:
+            return await self._request(method, path, None, to_json(body), {"Content-Type": content_type}, fenced, tries)
+        finally:
+            self.unanswered_writes -= fenced
+
+    async def lease_request(self, method: str, path: str, body: Json | None = None) -> Any:
+        """One try, on connections of its own and outside every limit, so that a burst can't cost the Lease."""
+        with self.errors():
+            async with self._lease_session.request(method, self._url(path), json=body) as response:
+                return from_json(await _body(response))
+
+    async def pages(self, kind: Kind[Any], fields: str = "", *, metadata_only: bool = False) -> AsyncIterator[Json]:
+        """A consistent list of all namespaces. `fields` is a field selector."""
+        query = {"limit": str(PAGE_SIZE), "fieldSelector": fields}
+        while True:
+            page = await self.get(path_of(kind), query, metadata_only=metadata_only)
+            page["items"] = page.get("items") or []
+            yield page
+            if not page["metadata"].get("continue"):
+                return
+            query["continue"] = page["metadata"]["continue"]
+
+    @asynccontextmanager
+    async def watch(self, kind: Kind[Any], fields: str, since: str) -> AsyncIterator[AsyncIterator[Json]]:
+        """Entered once the server has accepted the watch."""
+        query = {
+            "watch": "true",
+            "allowWatchBookmarks": "true",
+            "fieldSelector": fields,
+            "resourceVersion": since,
+            "timeoutSeconds": str(WATCH_SECONDS),
+        }
+        timeout = aiohttp.ClientTimeout(connect=CONNECT_SECONDS, sock_read=SILENCE_SECONDS)
+        with self.errors():
+            async with self._session.get(self._url(path_of(kind)), params=query, timeout=timeout) as response:
+                if response.status != 200:
+                    await _body(response)
+                yield _events(response)
+
+    @contextmanager
+    def errors(self) -> Iterator[None]:
+        """Words aiohttp's errors. Those that have a response hold the request's headers, so they go no further."""
+        try:
+            yield
+        except (aiohttp.ClientError, TimeoutError) as error:
+            cause = error.message if isinstance(error, aiohttp.ClientResponseError) else str(error)
+            cause = str(error.os_error) if isinstance(error, aiohttp.ClientConnectorError) else cause
+            raise ApiError(0, f"can't reach {self._server.with_user(None)}: {cause or 'timed out'}") from None
+
+    async def _request(
+        self,
+        method: str,
+        path: str,
+        query: Mapping[str, str] | None,
+        data: bytes | None,
+        headers: Mapping[str, str] | None,
+        fenced: bool = False,
+        tries: int = MAX_THROTTLED_TRIES,
+    ) -> bytes:
+        while True:
+            await self._limit.wait()
+            async with self._slots:
+                if fenced and time.monotonic() >= self.write_deadline:
+                    raise ApiError(NOT_LEADING, "this replica is no longer the leader")
+                with self.errors():
+                    async with self._session.request(
+                        method, self._url(path), params=query, data=data, headers=headers, allow_redirects=False
+                    ) as response:
+                        if response.status != 429 or (tries := tries - 1) <= 0:
+                            return await _body(response)
+                        await response.read()
+            pause = response.headers.get("Retry-After", "")
+            await asyncio.sleep(min(int(pause), REQUEST_SECONDS) if pause.isdecimal() else 1)
+
+    def _url(self, path: str) -> URL:
+        return self._server.with_path(self._server.path.rstrip("/") + path)
+
+    async def _count(self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
+        code = "<error>"
+        try:
+            response = await send(request)
+            code = str(response.status)
+            return response
+        finally:
+            self._requests.labels(code, request.method).inc()
+
+
+async def _body(response: aiohttp.ClientResponse) -> bytes:
+    body = await response.read()
+    if response.status < 300:
+        return body
+    raise failure_of(response, body)
+
+
+def failure_of(response: aiohttp.ClientResponse, body: bytes) -> ApiError:
+    if response.status == 401:
+        return ApiError(401, f"{response.url.origin()} refused the credentials")
+    try:
+        return ApiError(response.status, from_json(body)["message"])
+    except (ValueError, LookupError, TypeError):
+        return ApiError(response.status, f"{response.status} {response.reason} from {response.url.origin()}")
+
+
+async def _events(response: aiohttp.ClientResponse) -> AsyncIterator[Json]:
+    rest = b""
+    async for chunk in response.content.iter_any():
+        *lines, rest = (rest + chunk).split(b"\n")
+        for line in lines:
+            event = from_json(line)
+            if event["type"] == "ERROR":
+                raise ApiError(event["object"].get("code", 500), event["object"].get("message", "the watch failed"))
+            yield event

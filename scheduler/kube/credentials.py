@@ -1,0 +1,130 @@
+"""Finds credentials as kubectl and in-cluster clients do, keeps them fresh, and puts them on requests."""
+
+import asyncio
+import os
+import re
+import ssl
+import time
+from ipaddress import ip_address
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import aiohttp
+import structlog
+import yaml
+from kubernetes.client.configuration import Configuration
+from kubernetes.config.incluster_config import load_incluster_config
+from kubernetes.config.kube_config import load_kube_config
+from requests.utils import get_environ_proxies
+
+from scheduler.config.documents import InputError
+
+REFRESH_SECONDS = 30
+# However many requests are refused at once, an exec plugin is run no more often than this.
+RELOAD_SECONDS = 1
+
+log = structlog.get_logger()
+
+
+class Credentials:
+    """Raises InputError if there are none. As an aiohttp middleware, it signs a request."""
+
+    def __init__(self, kubeconfig: Path | None, context: str | None) -> None:
+        self._kubeconfig = _locate(kubeconfig, context)
+        self._context = context
+        self._reloading = asyncio.Lock()
+        self._reloaded_at = 0.0
+        self.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        # Python 3.13's strict mode rejects the CAs of older clusters, which kubectl accepts.
+        self.tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
+        self._load()
+        self.server: str = self._configuration.host
+        self.proxy: str | None = self._configuration.proxy or _environment_proxy(self.server)
+
+    async def __call__(self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
+        response = await send(self._sign(request))
+        if response.status != 401:
+            return response
+        response.close()  # also its connection, which may have been made with an expired certificate
+        await self._reload()
+        return await send(self._sign(request))
+
+    async def keep_fresh(self) -> None:
+        while True:
+            await asyncio.sleep(REFRESH_SECONDS)
+            try:
+                await asyncio.to_thread(self._read_token)
+            except Exception as error:
+                log.warning("Can't refresh the credentials", error=_without_secrets(error))
+
+    def _sign(self, request: aiohttp.ClientRequest) -> aiohttp.ClientRequest:
+        if self._authorization:
+            request.headers["Authorization"] = self._authorization
+        request.server_hostname = self._configuration.tls_server_name
+        return request
+
+    async def _reload(self) -> None:
+        async with self._reloading:
+            if time.monotonic() - self._reloaded_at > RELOAD_SECONDS:
+                try:
+                    await asyncio.to_thread(self._load)
+                except InputError as error:
+                    log.warning("Can't reload the credentials", error=str(error))
+                self._reloaded_at = time.monotonic()
+
+    def _load(self) -> None:
+        configuration = Configuration(proxy="")
+        try:
+            if self._kubeconfig is None:
+                load_incluster_config(configuration)
+            else:
+                load_kube_config(self._kubeconfig, self._context, configuration, persist_config=False)
+            self._trust(configuration)
+        except Exception as error:
+            raise InputError(f"{self._kubeconfig or 'service account'}: {_without_secrets(error)}") from None
+        self._configuration = configuration
+        self._read_token()
+
+    def _trust(self, configuration: Configuration) -> None:
+        if not configuration.verify_ssl:
+            self.tls.check_hostname = False
+            self.tls.verify_mode = ssl.CERT_NONE
+        elif configuration.ssl_ca_cert:
+            self.tls.load_verify_locations(configuration.ssl_ca_cert)
+        else:
+            self.tls.load_default_certs()
+        if configuration.cert_file:
+            self.tls.load_cert_chain(configuration.cert_file, configuration.key_file)
+
+    def _read_token(self) -> None:
+        self._authorization = (self._configuration.get_api_key_with_prefix("BearerToken") or "").strip()
+
+
+def _locate(named: Path | None, context: str | None) -> str | None:
+    """The kubeconfig's path or paths, or None for the pod's service account."""
+    if named:
+        if not named.is_file():
+            raise InputError(f"{named}: no such kubeconfig")
+        return str(named)
+    paths = os.environ.get("KUBECONFIG") or "~/.kube/config"
+    if any(Path(path).expanduser().is_file() for path in paths.split(os.pathsep)):
+        return paths
+    if "KUBERNETES_SERVICE_HOST" in os.environ and not context:
+        return None
+    raise InputError(f"{paths}: no such kubeconfig; name one with --kubeconfig, or run Berth in a pod")
+
+
+def _environment_proxy(server: str) -> str | None:
+    url = urlsplit(server)
+    try:
+        is_local = ip_address(url.hostname or "").is_loopback
+    except ValueError:
+        is_local = url.hostname == "localhost"
+    return None if is_local else get_environ_proxies(server).get(url.scheme)
+
+
+def _without_secrets(error: Exception) -> str:
+    """YAML errors quote the line, and the Kubernetes client's the whole entry, token and all."""
+    if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
+        return f"line {error.problem_mark.line + 1}: not valid YAML"
+    return re.sub(r"/?\{.*\}", "", str(error), flags=re.DOTALL) or type(error).__name__

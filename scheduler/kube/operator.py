@@ -1,0 +1,216 @@
+"""The kopf operator, which delivers the unscheduled pods.
+
+kopf says neither when its list is complete nor what vanished during a relist, and it can stay up after its watch has
+died. So Berth observes kopf's requests, checks each of its lists against one of its own, and restarts it when deaf.
+"""
+
+import asyncio
+import itertools
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import aiohttp
+import kopf
+
+from scheduler.core.state import State
+from scheduler.framework import POD, ApiError
+from scheduler.kube.client import CONNECT_SECONDS, PAGE_SIZE, SILENCE_SECONDS, WATCH_SECONDS, Client, failure_of
+from scheduler.kube.freshness import Freshness
+from scheduler.kube.informer import parse_or_log
+
+NOT_FINISHED = "status.phase!=Succeeded,status.phase!=Failed"
+UNSCHEDULED = f"spec.nodeName=,{NOT_FINISHED}"
+SOURCE = "unscheduled pods"
+RETRY_SECONDS = 0.5
+# Without a request or a delivery for this long, kopf has stopped working.
+DEAF_SECONDS = 5
+
+
+class Operator:
+    """`take_signals` is called whenever kopf has installed its own signal handlers."""
+
+    def __init__(self, client: Client, freshness: Freshness, state: State, take_signals: Callable[[], None]) -> None:
+        self._client = client
+        self._freshness = freshness
+        self._state = state
+        self._take_signals = take_signals
+        self._known: set[str] = set()
+        self._awaited: set[str] = set()
+        self._departed: set[str] | None = None  # while a check is under way
+        self._checked = False
+        self._watch: aiohttp.ClientResponse | None = None
+        self._requests = 0
+        self._last_active = time.monotonic()
+        self._progress = asyncio.Event()
+        self._fault: Exception | None = None
+        freshness.expect(SOURCE)
+
+    async def run(self) -> None:
+        while True:
+            tasks = await kopf.spawn_tasks(
+                registry=self._registry(), settings=_settings(), standalone=True, clusterwide=True
+            )
+            self._take_signals()
+            try:
+                while not self._is_deaf() and not any(task.done() for task in tasks):
+                    await self._supervise()
+            finally:
+                for task in tasks:
+                    task.cancel()
+                await asyncio.gather(*tasks, return_exceptions=True)
+            self._freshness.mark_failed(SOURCE, ApiError(0, "the operator stopped, and is being restarted"))
+            await asyncio.sleep(RETRY_SECONDS)
+            self._last_active = time.monotonic()
+
+    def _registry(self) -> kopf.OperatorRegistry:
+        registry = kopf.OperatorRegistry()
+        logins = itertools.count()
+
+        @kopf.on.login(registry=registry)
+        async def log_in(**_: Any) -> kopf.AiohttpSession:
+            # kopf logs in again as soon as it is refused, and closes the session that it had.
+            await asyncio.sleep(RETRY_SECONDS if next(logins) else 0)
+            session = self._client.new_session(self._observe)
+            return kopf.AiohttpSession(aiohttp_session=session, server=self._client.credentials.server)
+
+        @kopf.on.event("", "v1", "pods", registry=registry)
+        async def on_pod(event: kopf.RawEvent, **_: Any) -> None:
+            try:
+                self._deliver(event)
+            except Exception as error:  # kopf would swallow it
+                self._fail(error)
+
+        return registry
+
+    def _deliver(self, event: kopf.RawEvent) -> None:
+        uid = event["object"]["metadata"]["uid"]
+        if event["type"] == "DELETED":
+            self._remove(uid)
+        else:
+            self._known.add(uid)
+            if pod := parse_or_log(POD, event["object"]):
+                self._state.set_pending(pod)
+        if uid in self._awaited:
+            self._awaited.remove(uid)
+            if not self._awaited:
+                self._progress.set()
+
+    def _remove(self, uid: str) -> None:
+        self._known.discard(uid)
+        self._state.remove_pending(uid)
+        if self._departed is not None:
+            self._departed.add(uid)
+
+    def _fail(self, error: Exception) -> None:
+        self._fault = error
+        self._progress.set()
+
+    async def _observe(self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
+        is_watch = "watch" in request.url.query
+        if not is_watch:
+            self._checked, self._watch = False, None
+            self._freshness.mark_stale(SOURCE, self._freshness.stale.get(SOURCE, "listing again"))
+        self._requests += 1
+        try:
+            with self._client.errors():
+                response = await send(request)
+                if response.status != 200 and (is_watch or request.url.name == POD.plural or response.status == 401):
+                    self._note(failure_of(response, await response.read()))
+                elif is_watch:
+                    self._watch = response
+                    self._progress.set()
+            return response
+        except ApiError as error:
+            self._note(error)
+            raise aiohttp.ClientConnectionError(str(error)) from None
+        finally:
+            self._requests -= 1
+            self._last_active = time.monotonic()
+
+    def _note(self, error: ApiError) -> None:
+        self._watch = None
+        try:
+            self._freshness.mark_failed(SOURCE, error)
+        except ApiError as fatal:
+            self._fail(fatal)
+
+    def _is_watching(self) -> bool:
+        return self._watch is not None and not self._watch.closed
+
+    def _is_deaf(self) -> bool:
+        if self._requests or self._is_watching():
+            self._last_active = time.monotonic()
+        return time.monotonic() - self._last_active > DEAF_SECONDS
+
+    async def _supervise(self) -> None:
+        await self._wait_for_progress(RETRY_SECONDS)
+        if self._is_watching() and not self._checked:
+            self._checked = True
+            try:
+                await self._check_list()
+            except ApiError as error:
+                self._checked = False
+                self._freshness.mark_failed(SOURCE, error)
+        if self._is_watching() and self._checked:
+            self._freshness.mark_fresh(SOURCE)
+
+    async def _check_list(self) -> None:
+        """Removes the ghosts, and returns once kopf has delivered every pod that is unscheduled now."""
+        known_before, self._departed = set(self._known), set()
+        try:
+            pages = self._client.pages(POD, UNSCHEDULED, metadata_only=True)
+            listed = {item["metadata"]["uid"] async for page in pages for item in page["items"]}
+            self._awaited = listed - self._known - self._departed
+        finally:
+            self._departed = None
+        # A pod never becomes unscheduled again, so one that was known and isn't listed is gone for good.
+        for uid in known_before - listed:
+            self._remove(uid)
+        while missing := len(self._awaited):
+            if not await self._wait_for_progress(DEAF_SECONDS) and len(self._awaited) == missing:
+                raise ApiError(0, f"the operator has not delivered {missing} of the unscheduled pods")
+
+    async def _wait_for_progress(self, seconds: float) -> bool:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self._progress.wait()
+        if self._fault:
+            raise self._fault
+        progressed = self._progress.is_set()
+        self._progress.clear()
+        return progressed
+
+
+class _NoDiffBase(kopf.DiffBaseStorage):
+    """kopf otherwise makes three deep copies of each pod, for handlers of a kind that Berth doesn't have."""
+
+    def build(self, **_: Any) -> kopf.BodyEssence:
+        return {}
+
+    def fetch(self, **_: Any) -> None:
+        return None
+
+    def store(self, **_: Any) -> None:
+        return None
+
+
+def _settings() -> kopf.OperatorSettings:
+    settings = kopf.OperatorSettings()
+    settings.watching.field_selectors["", "v1", "pods"] = UNSCHEDULED
+    settings.watching.chunk_size = PAGE_SIZE
+    settings.watching.server_timeout = WATCH_SECONDS
+    settings.watching.inactivity_timeout = SILENCE_SECONDS
+    settings.networking.connect_timeout = CONNECT_SECONDS
+    settings.networking.request_timeout = 60
+    settings.networking.error_backoffs = itertools.repeat(RETRY_SECONDS)
+    # kopf strips its finalizer from whatever it watches, so the default name would break other operators.
+    settings.persistence.finalizer = "berth.invalid/never-added"
+    settings.persistence.diffbase_storage = _NoDiffBase()
+    settings.persistence.progress_storage = kopf.MultiProgressStorage([])
+    settings.queueing.idle_timeout = 0.01
+    settings.scanning.disabled = True
+    settings.posting.enabled = False
+    settings.process.ultimate_exiting_timeout = None
+    return settings
