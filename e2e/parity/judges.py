@@ -75,7 +75,8 @@ class KubeJudge(Judge):
             case "Plugin scored node for pod":
                 judgement.feasible.add(record["node"])
                 judgement.scores.setdefault(record["plugin"], {})[record["node"]] = record["score"]
-            case "Attempting to bind pod to node":
+            # A pod whose volumes can't be written gets no further than Reserve.
+            case "Attempting to bind pod to node" | "AssumePodVolumes":
                 judgement.feasible.add(record["node"]["name"])
             case "Unable to schedule pod; no fit; waiting" | "Error scheduling pod; retrying":
                 judgement.message = "" if judgement.feasible else record["err"]

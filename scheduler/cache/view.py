@@ -74,6 +74,16 @@ class NodeView:
         """Every node, with the shared pods and without any trial."""
         return NodeView(self._cluster, None, self._shared)
 
+    @property
+    def as_it_is(self) -> "NodeView":
+        """The same nodes, without any what-if."""
+        return self if self._shared is None and self._trial is None else NodeView(self._cluster, self._rows)
+
+    @property
+    def shared(self) -> PodSet | None:
+        """The nominees that this view adds, on whichever node of the cluster."""
+        return self._shared
+
     def where(self, mask: Mask) -> "NodeView":
         if mask.all():
             return self

@@ -34,16 +34,7 @@ DEFAULT_PLUGINS = {
 }
 
 # kube-scheduler's files may name these. A pod that needs one stays Pending, whatever its profile says.
-ABSENT_PLUGINS = frozenset(
-    [
-        "DynamicResources",
-        "DefaultPreemption",
-        "VolumeRestrictions",
-        "NodeVolumeLimits",
-        "VolumeBinding",
-        "VolumeZone",
-    ]
-)
+ABSENT_PLUGINS = frozenset(["DynamicResources", "DefaultPreemption"])
 
 
 class InstalledPlugins(Registry):

@@ -16,7 +16,7 @@ from scheduler.core.profile import PluginError, Profile
 from scheduler.core.queue import Entry
 from scheduler.core.scoring import best_node, score_nodes
 from scheduler.core.state import Placement, State
-from scheduler.framework import Remedy, Scores
+from scheduler.framework import Plugin, Remedy, Scores
 from scheduler.model.pod import Condition, Pod
 
 log = structlog.get_logger()
@@ -121,7 +121,7 @@ class Cycle:
         self, profile: Profile, entry: Entry, message: str, diagnosis: Diagnosis, started_at: float
     ) -> FollowUp | None:
         self._metrics.algorithm_seconds.observe(self._clock() - started_at)
-        remedy = _post_filter(profile, entry.pod, diagnosis)
+        remedy, answered = _post_filter(profile, entry.pod, diagnosis)
         node_name = diagnosis.nominated_node if remedy.nominated_node is None else remedy.nominated_node
         if remedy.nominated_node:
             # They counted on room that this pod will now take. Without a nomination they may preempt again.
@@ -131,17 +131,21 @@ class Cycle:
                     self._state.queue.activate(rival)
         condition = Condition(UNSCHEDULABLE, f"{message} {remedy.message}".rstrip())
         self._outcomes.failed(entry, condition, started_at, nominated_node=node_name)
-        self._state.queue.park(entry, {*diagnosis.plugins, *profile.post_filter}, alarm_seconds=remedy.retry_seconds)
+        self._state.queue.park(entry, {*diagnosis.plugins, *answered}, alarm_seconds=remedy.retry_seconds)
         return FollowUp(entry, remedy.action) if remedy.action else None
 
 
-def _post_filter(profile: Profile, pod: Pod, diagnosis: Diagnosis) -> Remedy:
+def _post_filter(profile: Profile, pod: Pod, diagnosis: Diagnosis) -> tuple[Remedy, list[Plugin]]:
+    """Also returns the plugins that had something to say. Only their changes can help the pod."""
     combined = Remedy()
+    answered: list[Plugin] = []
     for plugin in profile.post_filter:
         try:
             remedy = plugin.post_filter(pod, diagnosis)
+            if remedy != Remedy():
+                answered.append(plugin)
             if remedy.nominated_node:
-                return remedy
+                return remedy, answered
         except Exception as error:
             raise PluginError("PostFilter", plugin, error) from error
         combined = Remedy(
@@ -149,7 +153,7 @@ def _post_filter(profile: Profile, pod: Pod, diagnosis: Diagnosis) -> Remedy:
             nominated_node=combined.nominated_node if remedy.nominated_node is None else "",
             retry_seconds=min(filter(None, [combined.retry_seconds, remedy.retry_seconds]), default=None),
         )
-    return combined
+    return combined, answered
 
 
 def _log_judgement(pod: Pod, feasible: NodeView, scores: Mapping[str, Scores]) -> None:

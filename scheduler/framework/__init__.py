@@ -41,13 +41,14 @@ from scheduler.framework.results import (
 from scheduler.framework.writer import ApiError, Event, Writer
 from scheduler.model.kinds import NAMESPACE, POD, Kind
 from scheduler.model.node import HOSTNAME, ZONE, Node
-from scheduler.model.node_selectors import NodeAffinityRules, NodeSelector
+from scheduler.model.node_selectors import NodeAffinityRules, NodeExpression, NodeSelector, NodeSelectorTerm
 from scheduler.model.pod import Pod
 from scheduler.model.resources import CPU, EPHEMERAL_STORAGE, MEMORY, PODS, Quantity, is_extended
 from scheduler.model.schema import Closed, Json, Value, describe, nearest, one_of
 from scheduler.model.selectors import LabelSelector, PodQuery, Selector, selector_of
 from scheduler.model.taints import PREFER_NO_SCHEDULE, Taint, untolerated
 from scheduler.model.topology import AffinityTerm, SpreadConstraint
+from scheduler.model.volumes import VOLUME_USES, ClaimKey, Disk, disks_of
 
 __all__ = [
     "ANY_CHANGE",
@@ -61,14 +62,17 @@ __all__ = [
     "PODS",
     "PREFER_NO_SCHEDULE",
     "SKIP",
+    "VOLUME_USES",
     "ZONE",
     "AffinityTerm",
     "ApiError",
     "Arguments",
     "BindPlugin",
     "Change",
+    "ClaimKey",
     "Closed",
     "Diagnosis",
+    "Disk",
     "Domains",
     "Event",
     "FilterPlugin",
@@ -82,8 +86,10 @@ __all__ = [
     "Matching",
     "Node",
     "NodeAffinityRules",
+    "NodeExpression",
     "NodeFunction",
     "NodeSelector",
+    "NodeSelectorTerm",
     "NodeView",
     "ObjectKey",
     "OnlyNodes",
@@ -117,6 +123,7 @@ __all__ = [
     "Writer",
     "cluster_total",
     "describe",
+    "disks_of",
     "is_extended",
     "match_required_affinity",
     "match_selector",

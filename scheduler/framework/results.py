@@ -63,7 +63,8 @@ class Remedy(NamedTuple):
     """From PostFilter. A remedy that names a node ends the PostFilter phase.
 
     `nominated_node` None keeps the pod's nomination and "" clears it. `message` is appended to the pod's condition.
-    `retry_seconds` tries the pod again after that long, even if nothing has changed.
+    `retry_seconds` tries the pod again after that long, even if nothing has changed. An empty remedy says that the
+    plugin has no interest in the pod, which is then not woken for the plugin's sake.
 
     `action` runs off the cycle. It is given the write of the nomination, to await before anything else: that answers
     False if the pod no longer waits for the room. If the action raises, the pod is tried again after its backoff.

@@ -1,0 +1,1 @@
+"""kube-scheduler's four volume plugins, and the books that they keep."""

@@ -1,0 +1,116 @@
+from collections.abc import Collection, Iterator
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+
+from plugins.volumes.attachments import ANY_DRIVER, UNREGISTERED, Attachments, Occupant
+from plugins.volumes.kinds import ATTACHMENT, CLAIM, CSI_NODE, STORAGE_CLASS, VOLUME, Attachment
+from scheduler.framework import (
+    SKIP,
+    VOLUME_USES,
+    Change,
+    Diagnosis,
+    FilterPlugin,
+    Handle,
+    Ints,
+    Mask,
+    NodeView,
+    Pod,
+    PostFilterPlugin,
+    Rejection,
+    Remedy,
+    Requested,
+    Skip,
+)
+
+OVER_LIMIT = "node(s) exceed max volume count"
+# A volume that has been detaching for this long is stuck, and no longer worth waiting for.
+DETACH_SECONDS = 360
+
+_USES = Requested(VOLUME_USES)
+
+
+class NodeVolumeLimits(FilterPlugin, PostFilterPlugin):
+    """Keeps each node within the number of volumes that its CSI drivers can attach.
+
+    A driver that reports a limit on any node is expected to have one on all, so its pods wait until it has registered.
+    """
+
+    wakes_on = Change.POD_REMOVED | Change.POD_ADDED  # a newcomer may attach the very volume that a pod needs
+    watches = (CLAIM, VOLUME, STORAGE_CLASS, CSI_NODE, ATTACHMENT)
+
+    def __init__(self, args: Any, handle: Handle) -> None:
+        super().__init__(args, handle)
+        self._books = handle.shared(Attachments)
+
+    def pre_filter(self, pod: Pod, nodes: NodeView) -> Skip | None:
+        return None if pod.volumes.claims or pod.volumes.disks else SKIP
+
+    def filter(self, pod: Pod, nodes: NodeView) -> Iterator[Rejection]:
+        over, leftovers_alone = np.zeros(len(nodes), np.bool_), np.ones(len(nodes), np.bool_)
+        certain = {driver for driver, _ in self._books.needs(pod)}
+        for driver, wanted in self._wanted(pod, certain):
+            room = nodes.as_it_is.evaluate(self._books.columns(driver).room)
+            registered = room > UNREGISTERED
+            if driver in certain:
+                yield Rejection(~registered, f"node(s) didn't have CSI driver {driver} registered")
+            # Most nodes would have room even if each use of a volume took a slot of this driver.
+            near = registered & (nodes.count(_USES) + len(wanted) > room)
+            if near.any():
+                too_many, too_many_pods = self._exceeds(driver, wanted, nodes.where(near), room[near])
+                over[near] |= too_many
+                leftovers_alone[near] &= ~too_many_pods
+        yield Rejection(over, OVER_LIMIT, eviction_helps=~leftovers_alone)
+
+    def post_filter(self, pod: Pod, diagnosis: Diagnosis) -> Remedy:
+        """Keeps a preemptor waiting for its victims' volumes to detach, when it would otherwise evict again."""
+        if not (diagnosis.nominated_node and pod.volumes.charges()):
+            return Remedy()
+        node = self.handle.nodes.named([diagnosis.nominated_node])
+        if not diagnosis.reasons(node).get(OVER_LIMIT):
+            return Remedy()
+        name, pods = node[0].name, node.pods_on(0)
+        detaching = False
+        for driver, wanted in self._wanted(pod, {driver for driver, _ in self._books.needs(pod)}):
+            leftovers = self._books.leftovers(driver, name, pods)
+            stuck = {occupant for occupant, attachment in leftovers.items() if self._is_stuck(attachment)}
+            staying, limit = self._books.used(driver, pods) | stuck | wanted, self._books.limit(driver, name)
+            if len(staying) > limit:
+                return Remedy()
+            detaching |= len(staying.union(leftovers)) > limit
+        if not detaching:
+            return Remedy()
+        return Remedy(f"waiting for volumes to detach from node {name}.", name, retry_seconds=DETACH_SECONDS / 6)
+
+    def _wanted(self, pod: Pod, drivers: Collection[str]) -> Iterator[tuple[str, set[Occupant]]]:
+        for driver in sorted(self._books.limited_drivers):
+            if driver in drivers or ANY_DRIVER in drivers:
+                yield driver, self._books.used(driver, [pod])
+
+    def _exceeds(self, driver: str, wanted: set[Occupant], nodes: NodeView, room: Ints) -> tuple[Mask, Mask]:
+        """Where the pod would need a slot too many, and where it still would once the leftovers had detached."""
+        books, bare = self._books, nodes.as_it_is
+        columns = books.columns(driver)
+        limit = bare.evaluate(columns.limit)
+        total, adds_a_volume = bare.evaluate(columns.used), np.zeros(len(nodes), np.bool_)
+        for occupant in wanted:
+            users = books.users(occupant)
+            in_use, attached = bare.count(users) > 0, nodes.has_name(books.attached_to(driver, occupant))
+            total = total + ~(in_use | attached)
+            adds_a_volume |= (nodes.count(users) == 0) & (in_use | ~attached)
+
+        # `total` is exact without what-ifs. Each use that they add or take moves it by one at most.
+        taken = nodes.taken(_USES)
+        added = nodes.count(_USES) + taken - bare.count(_USES)
+        unsure = adds_a_volume & (total - taken <= room) & (total + added > room)
+        total = total - taken
+        for index in unsure.nonzero()[0].tolist():
+            leftovers = books.leftovers(driver, nodes[index].name, bare.pods_on(index))
+            total[index] = len((books.used(driver, nodes.pods_on(index)) | wanted).difference(leftovers))
+        over = adds_a_volume & (total > room)
+        return over, over & (total > limit)
+
+    def _is_stuck(self, attachment: Attachment) -> bool:
+        since = attachment.detaching_since
+        return bool(since) and self.handle.now() - datetime.fromisoformat(since).timestamp() > DETACH_SECONDS
