@@ -1,3 +1,5 @@
+from collections.abc import Hashable
+
 import numpy as np
 from pydantic import field_validator
 
@@ -24,6 +26,9 @@ class NodeResourcesBalancedAllocation(ScorePlugin):
         # A pod that asks for nothing changes no balance, so all such pods would pile onto the same node.
         asks = any(each.name in pod.requests.actual for each in self.args.resources or CPU_AND_MEMORY)
         return None if asks else SKIP
+
+    def score_key(self, pod: Pod) -> Hashable:
+        return tuple(pod.requests.actual.items())
 
     def score(self, pod: Pod, nodes: NodeView) -> Scores:
         used = list(usages(pod, nodes, self.args.resources or CPU_AND_MEMORY, padded=False))

@@ -1,4 +1,4 @@
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from functools import cached_property
 from itertools import pairwise
 from typing import Annotated, Self
@@ -90,6 +90,9 @@ class NodeResourcesFit(FilterPlugin, ScorePlugin):
         return is_extended(resource) and (
             resource in self.args.ignored_resources or resource.partition("/")[0] in self.args.ignored_resource_groups
         )
+
+    def score_key(self, pod: Pod) -> Hashable:
+        return *pod.requests.actual.items(), *pod.requests.padded_incoming.items()
 
     def score(self, pod: Pod, nodes: NodeView) -> Ints:
         """The weighted mean of the resources' scores, over the resources that each node offers."""

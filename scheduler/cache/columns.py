@@ -32,29 +32,34 @@ class Sums:
     would not be much larger. The array saturates; the dict doesn't, so subtracting undoes any addition.
     """
 
-    __slots__ = ("_array", "by_row")
+    __slots__ = ("_alias", "_array", "by_row")
 
     def __init__(self) -> None:
         self.by_row: dict[int, int] = {}
         self._array: Ints | None = None
+        self._alias: Ints | None = None  # the last answer of `array`, which follows `_array`
 
     def add(self, row: int, amount: int) -> None:
         total = self.by_row[row] = self.by_row.get(row, 0) + amount
         if not total:
             del self.by_row[row]
         if self._array is not None:
-            self._array = with_room_for(self._array, row)
+            if row >= len(self._array):
+                self._array, self._alias = with_room_for(self._array, row), None
             self._array[row] = total if total < _MAX_SUM else _MAX_SUM
 
     def array(self, size: int) -> Ints:
-        if self._array is not None:
-            array = self._array = with_room_for(self._array, size - 1)
-        else:
+        if self._alias is not None and len(self._alias) == size:
+            return self._alias
+        if self._array is None:
             array = np.zeros(size, np.int64)
             array[list(self.by_row)] = [total if total < _MAX_SUM else _MAX_SUM for total in self.by_row.values()]
-            if len(self.by_row) * 32 >= size:
-                self._array = array
-        return read_only(array[:size])
+            if len(self.by_row) * 32 < size:
+                return read_only(array)
+            self._array = array
+        self._array = with_room_for(self._array, size - 1)
+        self._alias = read_only(self._array[:size])
+        return self._alias
 
     def at(self, rows: Ints, size: int) -> Ints:
         if self._array is None and len(rows) <= 8:

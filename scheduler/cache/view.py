@@ -30,14 +30,24 @@ from scheduler.model.topology import AffinityTerm
 A = TypeVar("A", bound=NDArray[Any])
 
 
-class NodeFunction:
+class NodeMemory:
+    """An integer for each node, with the revision of the node and its pods that it was computed for."""
+
+    def __init__(self) -> None:
+        self.values: Ints = np.zeros(0, np.int64)
+        self.revisions: Ints = np.zeros(0, np.int64)
+
+
+class NodeFunction(NodeMemory):
     """An integer computed from a node and its pods, for what is not a plain sum. Remembered until either changes."""
 
     def __init__(self, compute: Callable[[Node, Collection[Pod]], int]) -> None:
-        self.compute = compute
-        self.values: Ints = np.zeros(0, np.int64)
-        self.revisions: Ints = np.zeros(0, np.int64)
+        super().__init__()
+        self._compute = compute
         self.outdated: set[str] = set()
+
+    def compute_each(self, nodes: "NodeView") -> Ints:
+        return np.array([self._compute(node, nodes.pods_on(index)) for index, node in enumerate(nodes)], np.int64)
 
     def forget(self, node_names: Iterable[str] | None = None) -> None:
         """To be called when anything else that `compute` reads has changed for some nodes, or (None) for all."""
@@ -57,9 +67,11 @@ class NodeView:
         self._rows = rows
         self._shared = shared
         self._trial = trial
+        self._cluster_size = len(cluster.nodes.nodes)
+        self._size = self._cluster_size if rows is None else len(rows)
 
     def __len__(self) -> int:
-        return len(self._table.nodes if self._rows is None else self._rows)
+        return self._size
 
     def __iter__(self) -> Iterator[Node]:
         return map(self._table.nodes.__getitem__, self.rows.tolist())
@@ -85,7 +97,7 @@ class NodeView:
         return self._shared
 
     def where(self, mask: Mask) -> "NodeView":
-        if mask.all():
+        if np.count_nonzero(mask) == self._size:
             return self
         rows = mask.nonzero()[0] if self._rows is None else self._rows[mask]
         return NodeView(self._cluster, rows, self._shared, self._trial)
@@ -105,7 +117,7 @@ class NodeView:
         """This view with these residents as its trial removals."""
         return NodeView(self._cluster, self._rows, self._shared, pods)
 
-    @cached_property
+    @property
     def rows(self) -> Ints:
         """Each node's index in `cluster`, in ascending order."""
         return np.arange(len(self)) if self._rows is None else self._rows
@@ -118,11 +130,11 @@ class NodeView:
 
     @property
     def cordoned(self) -> Mask:
-        return self.pick(read_only(self._table.cordoned[: len(self._table)]))
+        return self.pick(read_only(self._table.cordoned[: self._cluster_size]))
 
     @property
     def name_hashes(self) -> Ints:
-        return self.pick(read_only(self._table.name_hashes[: len(self._table)]))
+        return self.pick(read_only(self._table.name_hashes[: self._cluster_size]))
 
     def allocatable(self, resource: str) -> Ints:
         return self._column(self._table.allocatable[resource])
@@ -132,7 +144,7 @@ class NodeView:
 
     def image_share(self, image: str) -> float:
         """The share of the cluster's nodes that have the image."""
-        return len(self._table.image_bytes[image].by_row) / len(self._table)
+        return len(self._table.image_bytes[image].by_row) / self._cluster_size
 
     def has_name(self, names: Iterable[str]) -> Mask:
         rows = [self._table.row_of[name] for name in names if name in self._table.row_of]
@@ -140,7 +152,7 @@ class NodeView:
 
     def label_codes(self, key: str) -> Ints:
         """A small integer that nodes with the same value share, and 0 without the label."""
-        return self.pick(self._table.label(key).array(len(self._table)))
+        return self.pick(self._table.label(key).array(self._cluster_size))
 
     def has_label(self, key: str, values: Iterable[str] | None = None) -> Mask:
         codes = self.label_codes(key)
@@ -161,10 +173,10 @@ class NodeView:
 
     def map_taints(self, function: Callable[[tuple[Taint, ...]], int]) -> Ints:
         """The function's result for each node's taints, with one call for each distinct set."""
-        return self._table.taints.apply(function, self.pick(self._table.taints.array(len(self._table))))
+        return self._table.taints.apply(function, self.pick(self._table.taints.array(self._cluster_size)))
 
     def _column(self, sums: Sums) -> Ints:
-        return sums.array(len(self._table)) if self._rows is None else sums.at(self._rows, len(self._table))
+        return sums.array(self._cluster_size) if self._rows is None else sums.at(self._rows, self._cluster_size)
 
     # The pods on them
 
@@ -181,7 +193,7 @@ class NodeView:
     def residents(self) -> PodSet:
         """The bound and assumed pods of these nodes, whatever the what-ifs."""
         pods = self._cluster.pods
-        in_view = np.zeros(len(self._table) + 1, np.bool_)  # the extra entry answers for NO_ROW
+        in_view = np.zeros(self._cluster_size + 1, np.bool_)  # the extra entry answers for NO_ROW
         in_view[self.rows] = True
         return PodSet(self._cluster, (pods.resident & in_view[pods.rows]).nonzero()[0])
 
@@ -195,18 +207,27 @@ class NodeView:
         ]
 
     def evaluate(self, function: NodeFunction) -> Ints:
-        size, rows = len(self._table), self.rows
-        function.values, function.revisions = (with_room_for(a, size) for a in (function.values, function.revisions))
-        function.revisions[[self._table.row_of.get(name, size) for name in function.outdated]] = 0
-        function.outdated.clear()
-        as_it_is = NodeView(self._cluster)
-        for row in rows[function.revisions[rows] != self._cluster.revisions[rows]].tolist():
-            function.values[row] = function.compute(as_it_is[row], as_it_is.pods_on(row))
-            function.revisions[row] = self._cluster.revisions[row]
-        values = function.values[rows]
+        if function.outdated:
+            rows = (self._table.row_of.get(name, len(function.revisions)) for name in function.outdated)
+            function.revisions[[row for row in rows if row < len(function.revisions)]] = 0
+            function.outdated.clear()
+        return self.remembered(function, function.compute_each)
+
+    def remembered(self, memory: NodeMemory, compute: Callable[["NodeView"], Ints | int]) -> Ints:
+        """What `compute` gives for this view, where each node's result depends only on that node and its pods."""
+        size, revisions = self._cluster_size, self._cluster.revisions
+        if len(memory.values) <= size:
+            memory.values, memory.revisions = (with_room_for(a, size) for a in (memory.values, memory.revisions))
+        outdated = self.pick(memory.revisions[:size] != revisions[:size]).nonzero()[0]
+        if len(outdated):
+            rows = outdated if self._rows is None else self._rows[outdated]
+            memory.values[rows] = compute(NodeView(self._cluster, None if len(rows) == size else rows))
+            memory.revisions[rows] = revisions[rows]
+        values = memory.values[:size].copy() if self._rows is None else memory.values[self._rows]
         if changed := [pods.rows for pods in (self._shared, self._trial) if pods]:
-            for index in np.isin(rows, np.concatenate(changed)).nonzero()[0].tolist():
-                values[index] = function.compute(self[index], self.pods_on(index))
+            affected = np.isin(self.rows, np.concatenate(changed))
+            if affected.any():
+                values[affected] = compute(self.where(affected))
         return values
 
     def terms_matching(self, pod: Pod) -> list[AffinityTerm]:

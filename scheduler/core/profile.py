@@ -1,9 +1,11 @@
 """A profile's plugins, ready to call."""
 
-from collections.abc import Callable, Sequence
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from scheduler import framework
+from scheduler.cache.view import NodeMemory
 from scheduler.config.profiles import ProfilePlan
 from scheduler.framework import Handle, Plugin
 
@@ -33,6 +35,7 @@ class Profile:
         self.pre_score: Sequence[framework.PreScorePlugin] = at("pre_score", unless=framework.PreScorePlugin.pre_score)
         self.score: Sequence[tuple[framework.ScorePlugin, int]]
         self.score = list(zip(at("score"), plan.points["score"].values(), strict=True))
+        self.score_memories: OrderedDict[Hashable, NodeMemory | None] = OrderedDict()
         self.reserve: Sequence[framework.ReservePlugin] = at("reserve")
         self.permit: Sequence[framework.PermitPlugin] = at("permit")
         self.pre_bind: Sequence[framework.PreBindPlugin] = at("pre_bind")

@@ -1,14 +1,18 @@
 """PreScore and Score: the best of the nodes that fit."""
 
+from collections.abc import Hashable
 from random import Random
 
 import numpy as np
 
-from scheduler.cache.view import NodeView
+from scheduler.cache.view import NodeMemory, NodeView
 from scheduler.core.profile import PluginError, Profile
 from scheduler.framework import MAX_SCORE, SKIP, Plugin, ScorePlugin, Scores
 from scheduler.model.node import Node
 from scheduler.model.pod import Pod
+
+# Each takes 16 bytes a node.
+MAX_MEMORIES = 128
 
 
 def score_nodes(profile: Profile, pod: Pod, nodes: NodeView) -> dict[str, Scores]:
@@ -24,33 +28,45 @@ def score_nodes(profile: Profile, pod: Pod, nodes: NodeView) -> dict[str, Scores
     for plugin, weight in profile.score:
         if plugin not in skipped:
             try:
-                scores = _checked_scores(plugin, pod, nodes)
+                weighted[plugin.name] = _weighted_scores(profile, plugin, weight, pod, nodes)
             except Exception as error:
                 raise PluginError("Score", plugin, error) from error
-            weighted[plugin.name] = scores if weight == 1 else scores * weight
     return weighted
 
 
-def _checked_scores(plugin: ScorePlugin, pod: Pod, nodes: NodeView) -> Scores:
-    scores = plugin.score(pod, nodes)
-    if isinstance(scores, int):
-        valid = 0 <= scores <= MAX_SCORE
-    else:
-        scores = np.asarray(plugin.normalize(scores), np.int64)
-        # Read as unsigned, a negative score is a huge one.
-        valid = scores.shape == (len(nodes),) and scores.view(np.uint64).max() <= MAX_SCORE
-    if not valid:
-        raise ValueError(f"each node needs one score from 0 to {MAX_SCORE}")
-    return scores
+def _weighted_scores(profile: Profile, plugin: ScorePlugin, weight: int, pod: Pod, nodes: NodeView) -> Scores:
+    key = plugin.score_key(pod)
+
+    def compute(nodes: NodeView) -> Scores:
+        scores = plugin.score(pod, nodes)
+        if isinstance(scores, int):
+            valid = 0 <= scores <= MAX_SCORE
+        else:
+            scores = np.asarray(plugin.normalize(scores) if key is None else scores, np.int64)
+            # Read as unsigned, a negative score is a huge one.
+            valid = scores.shape == (len(nodes),) and np.maximum.reduce(scores.view(np.uint64)) <= MAX_SCORE
+        if not valid:
+            raise ValueError(f"each node needs one score from 0 to {MAX_SCORE}")
+        return scores if weight == 1 else scores * weight
+
+    memory = None if key is None else _memory(profile, (plugin, key))
+    return compute(nodes) if memory is None else nodes.remembered(memory, compute)
+
+
+def _memory(profile: Profile, key: Hashable) -> NodeMemory | None:
+    """None the first time, so that pods that are all different pay nothing for it."""
+    memories = profile.score_memories
+    memory = memories[key] = (memories.pop(key) or NodeMemory()) if key in memories else None
+    if len(memories) > MAX_MEMORIES:
+        memories.popitem(last=False)
+    return memory
 
 
 def best_node(nodes: NodeView, scores: dict[str, Scores], random: Random) -> Node:
     """A tie is broken by one random draw and the nodes' names, so the order in which they arrived plays no part."""
-    total = np.zeros(len(nodes), np.int64)
-    for each in scores.values():
-        if not isinstance(each, int):
-            total += each
-    best = (total == total.max()).nonzero()[0]
+    arrays = [each for each in scores.values() if not isinstance(each, int)] or [np.zeros(len(nodes), np.int64)]
+    total = sum(arrays[1:], arrays[0])
+    best = (total == np.maximum.reduce(total)).nonzero()[0]
     if len(best) == 1:
         return nodes[int(best[0])]
     scrambled = nodes.name_hashes[best] * (random.getrandbits(63) | 1)

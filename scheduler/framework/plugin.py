@@ -5,7 +5,7 @@ times for one pod, on different views. An exception fails that pod's attempt, an
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from typing import Any, ClassVar
 
 from scheduler.cache.changes import ANY_CHANGE, Change
@@ -85,6 +85,13 @@ class ScorePlugin(PreScorePlugin, ABC):
     @abstractmethod
     def score(self, pod: Pod, nodes: NodeView) -> Scores:
         """Rates the nodes that passed every filter. Higher is better."""
+
+    def score_key(self, pod: Pod) -> Hashable | None:
+        """All that `score` reads of the pod, if a node's score depends on nothing else but that node and its pods.
+
+        Such scores are remembered for the next pod with an equal key. They must be final: `normalize` isn't called.
+        """
+        return None
 
     def normalize(self, scores: Ints) -> Ints:
         """Brings an array from `score` into the range 0 to `MAX_SCORE`."""

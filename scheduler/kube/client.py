@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager
 from importlib.metadata import version
 from typing import Any, Self
+from urllib.parse import quote
 
 import aiohttp
 from prometheus_client import CollectorRegistry, Counter
@@ -32,7 +33,7 @@ _METADATA_ONLY = {"Accept": "application/json;as=PartialObjectMetadataList;g=met
 
 
 def path_of(kind: Kind[Any], key: ObjectKey = ("", ""), subresource: str = "") -> str:
-    namespace, name = key
+    namespace, name = (quote(part, safe="") for part in key)
     root = "/api" if kind.api_version == "v1" else "/apis"
     scope = f"namespaces/{namespace}" if namespace else ""
     return "/".join(filter(None, [root, kind.api_version, scope, kind.plural, name, subresource]))
@@ -67,6 +68,7 @@ class Client:
         self._limit = limit or RateLimit()
         self._slots = asyncio.Semaphore(MAX_CONCURRENT_REQUESTS)
         self._server = URL(credentials.server)
+        self._prefix = str(self._server).rstrip("/")
         self._requests = Counter(
             "rest_client_requests_total", "Requests to the API server.", ["code", "method"], registry=registry
         )
@@ -180,7 +182,7 @@ class Client:
             await asyncio.sleep(min(int(pause), REQUEST_SECONDS) if pause.isdecimal() else 1)
 
     def _url(self, path: str) -> URL:
-        return self._server.with_path(self._server.path.rstrip("/") + path)
+        return URL(self._prefix + path, encoded=True)
 
     async def _count(self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
         code = "<error>"
