@@ -1,5 +1,6 @@
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
+from functools import partial
 
 import numpy as np
 from pydantic import Field
@@ -25,6 +26,7 @@ from scheduler.framework import (
     Scores,
     Selector,
     Skip,
+    Tally,
 )
 
 
@@ -76,14 +78,19 @@ class InterPodAffinity(FilterPlugin, ScorePlugin):
                 if query.matches(pod.namespace, pod.labels):
                     # Someone has to be the first of a group that is drawn to itself.
                     satisfied |= peers.labelled & (peers.total == 0)
-                yield Rejection(~satisfied, "node(s) didn't match pod affinity rules")
+                detail = partial(_loneliness, nodes, term.topology_key)
+                yield Rejection(~satisfied, "node(s) didn't match pod affinity rules", detail=detail)
         for term in required:
             if not term.attracts:
-                rivals = Domains(nodes, term.topology_key, Matching(self._namespaces.query(term)))
-                yield Rejection(rivals.counts > 0, "node(s) didn't match pod anti-affinity rules", eviction_helps=True)
+                key, rivals = term.topology_key, Matching(self._namespaces.query(term))
+                crowded = Domains(nodes, key, rivals).counts > 0
+                detail = partial(_neighbours, "its anti-affinity avoids", nodes, key, rivals)
+                yield Rejection(crowded, "node(s) didn't match pod anti-affinity rules", True, detail)
         repelling = ((term, 1) for term in nodes.terms_matching(pod) if term.required and not term.attracts)
-        for counts in _holders_per_domain(nodes, repelling):
-            yield Rejection(counts > 0, "node(s) didn't satisfy existing pods anti-affinity rules", eviction_helps=True)
+        for key, holders in _holders(repelling):
+            repelled = Domains(nodes, key, holders).counts > 0
+            detail = partial(_neighbours, "repelled by", nodes, key, holders)
+            yield Rejection(repelled, "node(s) didn't satisfy existing pods anti-affinity rules", True, detail)
 
     def pre_score(self, pod: Pod, nodes: NodeView) -> Skip | None:
         has_preferences = any(not term.required for term in pod.affinity_terms)
@@ -95,7 +102,8 @@ class InterPodAffinity(FilterPlugin, ScorePlugin):
             for term in pod.affinity_terms
             if not term.required
         ]
-        parts += _holders_per_domain(nodes, ((term, self._pull(term)) for term in nodes.terms_matching(pod)))
+        pulls = ((term, self._pull(term)) for term in nodes.terms_matching(pod))
+        parts += (Domains(nodes, key, holders).counts for key, holders in _holders(pulls))
         return sum(parts)
 
     def normalize(self, scores: Ints) -> Ints:
@@ -109,10 +117,22 @@ class InterPodAffinity(FilterPlugin, ScorePlugin):
         return term.weight if term.attracts else -term.weight
 
 
-def _holders_per_domain(nodes: NodeView, terms: Iterable[tuple[AffinityTerm, int]]) -> Iterator[Ints]:
-    """For each topology key, how many pods in each node's domain have the terms, multiplied by each term's factor."""
+def _holders(terms: Iterable[tuple[AffinityTerm, int]]) -> Iterator[tuple[str, Holding]]:
+    """For each topology key, a tally of the pods that have the terms, multiplied by each term's factor."""
     by_key: dict[str, dict[Hashable, int]] = defaultdict(dict)
     for term, factor in terms:
         if factor:
             by_key[term.topology_key][term] = factor
-    return (Domains(nodes, key, Holding(factors)).counts for key, factors in by_key.items())
+    return ((key, Holding(factors)) for key, factors in by_key.items())
+
+
+def _loneliness(nodes: NodeView, key: str, index: int) -> str:
+    value = nodes[index].labels.get(key)
+    return f"has no label {key}" if value is None else f"no pod that its affinity asks for is in {key}={value}"
+
+
+def _neighbours(relation: str, nodes: NodeView, key: str, tally: Tally, index: int) -> str:
+    value = nodes[index].labels[key]
+    hosts = nodes.cluster.where(nodes.cluster.has_label(key, [value]) & (nodes.cluster.count(tally) > 0))
+    first, *others = sorted(pod.key for host in range(len(hosts)) for pod in hosts.pods_on(host) if tally.weigh(pod))
+    return f"{relation} {first}{f' and {len(others)} more' if others else ''} in {key}={value}"

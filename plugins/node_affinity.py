@@ -53,7 +53,8 @@ class NodeAffinity(FilterPlugin, ScorePlugin):
     def filter(self, pod: Pod, nodes: NodeView) -> Iterator[Rejection]:
         if enforced := self.args.added_affinity.required:
             yield Rejection(~match_selector(nodes, enforced), "node(s) didn't match scheduler-enforced node affinity")
-        yield Rejection(~match_required_affinity(nodes, pod), "node(s) didn't match Pod's node affinity/selector")
+        reason = "node(s) didn't match Pod's node affinity/selector"
+        yield Rejection(~match_required_affinity(nodes, pod), reason, detail=lambda i: _mismatch(pod, nodes, i))
 
     def pre_score(self, pod: Pod, nodes: NodeView) -> Skip | None:
         return None if pod.node_affinity.preferred or self.args.added_affinity.preferred else SKIP
@@ -66,3 +67,17 @@ class NodeAffinity(FilterPlugin, ScorePlugin):
 
     def normalize(self, scores: Ints) -> Ints:
         return scaled_to_max(scores)
+
+
+def _mismatch(pod: Pod, nodes: NodeView, index: int) -> str:
+    """The labels that the selector misses, and those that the required affinity looks at."""
+    labels, required = nodes[index].labels, pod.node_affinity.required
+
+    def label(key: str) -> str:
+        return f"{key}={labels[key]}" if key in labels else f"no label {key}"
+
+    misses = [f"has {label(k)}, needs {k}={value}" for k, value in pod.node_selector.items() if labels.get(k) != value]
+    if required and not match_selector(nodes, required)[index]:
+        keys = dict.fromkeys(each.key for term in required.node_selector_terms for each in term.match_expressions)
+        misses.append("outside the required node affinity" + (f" (has {', '.join(map(label, keys))})" if keys else ""))
+    return "; ".join(misses)

@@ -1,5 +1,5 @@
 from collections.abc import Hashable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import Annotated, Self
 
@@ -20,6 +20,7 @@ from scheduler.framework import (
     Rejection,
     Requested,
     ScorePlugin,
+    format_amount,
     is_extended,
     one_of,
 )
@@ -78,13 +79,15 @@ class NodeResourcesFit(FilterPlugin, ScorePlugin):
     reports_every_reason = True
 
     def filter(self, pod: Pod, nodes: NodeView) -> Iterator[Rejection]:
-        yield Rejection(nodes.count(Requested(PODS)) >= nodes.allocatable(PODS), "Too many pods", eviction_helps=True)
+        full = nodes.count(Requested(PODS)) >= nodes.allocatable(PODS)
+        yield Rejection(full, "Too many pods", True, lambda i: f"at its limit of {nodes.allocatable(PODS)[i]} pods")
         for resource, asked in pod.requests.actual.items():
             if not self._ignores(resource):
                 allocatable = nodes.allocatable(resource)
                 short = allocatable - nodes.count(Requested(resource)) < asked
                 if np.count_nonzero(short):
-                    yield Rejection(short, f"Insufficient {resource}", eviction_helps=allocatable >= asked)
+                    detail = partial(_shortfall, nodes, resource, asked)
+                    yield Rejection(short, f"Insufficient {resource}", allocatable >= asked, detail)
 
     def _ignores(self, resource: str) -> bool:
         return is_extended(resource) and (
@@ -116,3 +119,12 @@ class NodeResourcesFit(FilterPlugin, ScorePlugin):
         percent: Floats = np.floor(amount * MAX_SCORE / usage.allocatable)
         shape = strategy.requested_to_capacity_ratio
         return percent if shape is None else shape.scores[percent.astype(np.int64)]
+
+
+def _shortfall(nodes: NodeView, resource: str, asked: int, index: int) -> str:
+    allocatable = int(nodes.allocatable(resource)[index])
+    if not allocatable:
+        return f"has no {resource}"
+    free = allocatable - int(nodes.count(Requested(resource))[index])
+    short, left, whole = (format_amount(resource, n, exact=False) for n in (asked - free, max(free, 0), allocatable))
+    return f"short by {short} {resource} ({left} of {whole} free)"

@@ -12,4 +12,4 @@ class NodeUnschedulable(FilterPlugin):
 
     def filter(self, pod: Pod, nodes: NodeView) -> Iterator[Rejection]:
         if untolerated([CORDON], pod.tolerations):
-            yield Rejection(nodes.cordoned, "node(s) were unschedulable")
+            yield Rejection(nodes.cordoned, "node(s) were unschedulable", detail=lambda _: "cordoned")

@@ -1,5 +1,6 @@
 import math
 from collections.abc import Iterator
+from functools import partial
 from typing import Annotated, Self
 
 import numpy as np
@@ -79,9 +80,10 @@ class PodTopologySpread(FilterPlugin, ScorePlugin):
         for constraint, selector in rules:
             among = _included(nodes.cluster, pod, constraint, labelled)
             domains = Domains(nodes, constraint.topology_key, _peers(pod, selector), among=among)
-            yield Rejection(~domains.labelled, f"{MISMATCH} (missing required label)")
+            detail = partial(_skew, nodes, constraint, domains, selector.matches(pod.labels))
+            yield Rejection(~domains.labelled, f"{MISMATCH} (missing required label)", detail=detail)
             most = domains.minimum(constraint.min_domains) + (constraint.max_skew - selector.matches(pod.labels))
-            yield Rejection(domains.counts > most, MISMATCH, eviction_helps=True)
+            yield Rejection(domains.counts > most, MISMATCH, eviction_helps=True, detail=detail)
 
     def pre_score(self, pod: Pod, nodes: NodeView) -> Skip | None:
         return None if self._rules(pod, required=False) else SKIP
@@ -105,6 +107,14 @@ class PodTopologySpread(FilterPlugin, ScorePlugin):
         defaults = [constraint for constraint in self._defaults if constraint.required == required]
         selector = self._siblings.selector(pod) if defaults else None
         return [(constraint, selector) for constraint in defaults] if selector else []
+
+
+def _skew(nodes: NodeView, constraint: SpreadConstraint, domains: Domains, counts_itself: bool, index: int) -> str:
+    key, least = constraint.topology_key, np.broadcast_to(domains.minimum(constraint.min_domains), len(nodes))
+    if not domains.labelled[index]:
+        return f"has no label {key} to spread over"
+    skew = domains.counts[index] + counts_itself - least[index]
+    return f"skew would be {skew} in {key}={nodes[index].labels[key]}, and maxSkew is {constraint.max_skew}"
 
 
 def _crowding(pod: Pod, nodes: NodeView, rules: list[Rule], labelled: Mask) -> Ints:

@@ -24,8 +24,12 @@ class TaintToleration(FilterPlugin, ScorePlugin):
     wakes_on = Change.NODE_TAINTS
 
     def filter(self, pod: Pod, nodes: NodeView) -> Iterator[Rejection]:
+        def barriers(index: int) -> str:
+            taints = untolerated(nodes[index].taints, pod.tolerations)
+            return "tainted " + ", ".join(str(taint) for taint in taints if taint.effect != PREFER_NO_SCHEDULE)
+
         if nodes.any_taints:
-            yield Rejection(~match_tolerations(nodes, pod), "node(s) had untolerated taint(s)")
+            yield Rejection(~match_tolerations(nodes, pod), "node(s) had untolerated taint(s)", detail=barriers)
 
     def score(self, pod: Pod, nodes: NodeView) -> Scores:
         def objections(taints: tuple[Taint, ...]) -> int:

@@ -55,7 +55,7 @@ class Engine:
         self._follow_ups = 0
         self._look_ahead = _look_ahead(config.settings.client_connection.qps)
 
-        profiles = {plan.scheduler_name: Profile(plan, self) for plan in config.profiles}
+        self.profiles = profiles = {plan.scheduler_name: Profile(plan, self) for plan in config.profiles}
         watched = (kind for profile in profiles.values() for each in profile.plugins.values() for kind in each.watches)
         self.kinds: list[Kind[Any]] = list(dict.fromkeys([NODE, *watched]))
         queue = Queue(

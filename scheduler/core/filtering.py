@@ -1,7 +1,8 @@
 """PreFilter and Filter: which nodes of a view can take a pod, and why the others can't."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,8 @@ from scheduler.cache.view import NodeView
 from scheduler.core.profile import PluginError, Profile
 from scheduler.framework import SKIP, OnlyNodes, Plugin, Rejection, unavailable
 from scheduler.model.pod import Pod
+
+_NOT_NAMED = "node(s) didn't satisfy plugin(s) [{}]"
 
 
 class _Status(NamedTuple):
@@ -50,7 +53,7 @@ class Verdict:
             counts[status.rejection.reason] += int(np.count_nonzero(status.rejected))
         if self._unnamed:
             names = " ".join(sorted({plugin.name for plugin in self._naming_plugins}))
-            counts[f"node(s) didn't satisfy plugin(s) [{names}]"] = self._unnamed
+            counts[_NOT_NAMED.format(names)] = self._unnamed
         return counts
 
     def message(self) -> str:
@@ -126,6 +129,33 @@ class Verdict:
             )
             out = mask if out is None else out | mask
         return nodes if out is None else nodes.where(~out)
+
+
+class Objection(NamedTuple):
+    row: int  # the node's index in the whole cluster's view
+    plugin: str
+    reason: str
+    detail: Callable[[], str] | None
+
+
+class Objections(Verdict):
+    """Every reason against every node: a rejected node goes on to the next plugin. `feasible` means nothing here."""
+
+    def __iter__(self) -> Iterator[Objection]:
+        """A reason can come more than once for a node, as from both PreFilter and Filter."""
+        for plugin, view, rejected, rejection in self._statuses:
+            for index, row in zip(rejected.nonzero()[0].tolist(), view.rows[rejected].tolist(), strict=True):
+                detail = partial(rejection.detail, index) if rejection.detail else None
+                yield Objection(row, plugin.name, rejection.reason, detail)
+        names = " ".join(sorted({plugin.name for plugin in self._naming_plugins}))
+        for row in np.setdiff1d(self._nodes.rows, self.feasible.rows).tolist():
+            yield Objection(row, names, _NOT_NAMED.format(names), None)
+
+    def _reject(
+        self, plugin: Plugin, nodes: NodeView, rejections: Iterable[Rejection], every_reason: bool = False
+    ) -> NodeView:
+        super()._reject(plugin, nodes, rejections, every_reason=True)
+        return nodes
 
 
 class Diagnosis:

@@ -43,7 +43,7 @@ from scheduler.model.kinds import NAMESPACE, POD, Kind
 from scheduler.model.node import HOSTNAME, ZONE, Node
 from scheduler.model.node_selectors import NodeAffinityRules, NodeExpression, NodeSelector, NodeSelectorTerm
 from scheduler.model.pod import Pod
-from scheduler.model.resources import CPU, EPHEMERAL_STORAGE, MEMORY, PODS, Quantity, is_extended
+from scheduler.model.resources import CPU, EPHEMERAL_STORAGE, MEMORY, PODS, Quantity, format_amount, is_extended
 from scheduler.model.schema import Closed, Json, Value, describe, nearest, one_of
 from scheduler.model.selectors import LabelSelector, PodQuery, Selector, selector_of
 from scheduler.model.taints import PREFER_NO_SCHEDULE, Taint, untolerated
@@ -124,6 +124,7 @@ __all__ = [
     "cluster_total",
     "describe",
     "disks_of",
+    "format_amount",
     "is_extended",
     "match_required_affinity",
     "match_selector",

@@ -19,12 +19,14 @@ class Rejection(NamedTuple):
     """Rules out the nodes in a mask, or (True) all of them.
 
     `reason` completes "3 ...", as in "3 node(s) were unschedulable". `eviction_helps` says where the removal of other
-    pods could change the answer.
+    pods could change the answer. `detail` is called only by `berth explain`, with the index of a rejected node in the
+    view, and gives that node's own figures: "short by 300m cpu".
     """
 
     nodes: Mask | np.bool_ | bool
     reason: str
     eviction_helps: Mask | bool = False
+    detail: Callable[[int], str] | None = None
 
 
 class Skip(Enum):

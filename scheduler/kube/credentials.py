@@ -14,7 +14,7 @@ import structlog
 import yaml
 from kubernetes.client.configuration import Configuration
 from kubernetes.config.incluster_config import load_incluster_config
-from kubernetes.config.kube_config import load_kube_config
+from kubernetes.config.kube_config import KubeConfigMerger, load_kube_config
 from requests.utils import get_environ_proxies
 
 from scheduler.config.documents import InputError
@@ -48,6 +48,15 @@ class Credentials:
         response.close()  # also its connection, which may have been made with an expired certificate
         await self._reload()
         return await send(self._sign(request))
+
+    @property
+    def namespace(self) -> str:
+        """The one that kubectl would use without `--namespace`."""
+        if self._kubeconfig is None:
+            return "default"
+        contexts = KubeConfigMerger(self._kubeconfig).config
+        name = self._context or contexts["current-context"]
+        return str(contexts["contexts"].get_with_name(name)["context"].safe_get("namespace") or "default")
 
     async def keep_fresh(self) -> None:
         while True:

@@ -57,6 +57,19 @@ def amounts(thousandths: Mapping[str, int], limit: int = MAX_AMOUNT) -> dict[str
     }
 
 
+def format_amount(resource: str, amount: int, *, exact: bool = True) -> str:
+    """As a quantity. Unless it must be `exact`, a large one is rounded to a tenth of its unit."""
+    if resource == CPU:
+        if amount % 1000 and (exact or amount < 1000):
+            return f"{amount}m"
+        return f"{amount / 1000:.1f}".removesuffix(".0")
+    if resource in (MEMORY, EPHEMERAL_STORAGE) or resource.startswith("hugepages-"):
+        for suffix, unit in (("Pi", 2**50), ("Ti", 2**40), ("Gi", 2**30), ("Mi", 2**20), ("Ki", 2**10)):
+            if amount >= unit and not (exact and amount % unit):
+                return f"{amount / unit:.1f}".removesuffix(".0") + suffix
+    return str(amount)
+
+
 def is_extended(resource: str) -> bool:
     return "/" in resource and "kubernetes.io/" not in resource
 

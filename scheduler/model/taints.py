@@ -13,6 +13,9 @@ class Taint(NamedTuple):
     value: str
     effect: str
 
+    def __str__(self) -> str:
+        return f"{self.key}={self.value}:{self.effect}" if self.value else f"{self.key}:{self.effect}"
+
 
 class Toleration(Closed):
     key: str = ""
