@@ -34,7 +34,7 @@ def usages(pod: Pod, nodes: NodeView, resources: Iterable[ResourceWeight], *, pa
     for resource in resources:
         name = resource.name
         pads = padded and name in (CPU, MEMORY)
-        asked = (pod.requests.padded_incoming if pads else pod.requests.actual).get(name, 0)
+        asked = (pod.requests.padded_incoming if padded else pod.requests.actual).get(name, 0)
         if asked or name in (CPU, MEMORY, EPHEMERAL_STORAGE):
             allocatable = nodes.allocatable(name).astype(np.float64)
             offered = None

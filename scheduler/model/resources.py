@@ -76,8 +76,8 @@ def is_extended(resource: str) -> bool:
 
 class Requests(NamedTuple):
     actual: Mapping[str, int]
-    # CPU and memory with a default for each container that names none, so that such pods spread too. Kubernetes
-    # applies the defaults differently to a newcomer with pod-level requests than to one that is on its node.
+    # As NodeResourcesFit scores them: with default CPU and memory for each container that names none, so that such
+    # pods spread too. kube-scheduler leaves out a newcomer's pod-level requests, and counts them once it is bound.
     padded_incoming: Mapping[str, int]
     padded_resident: Mapping[str, int]
 
@@ -109,17 +109,14 @@ class PodResources(Value):
     resize_infeasible: bool = False
 
     def requests(self) -> Requests:
-        actual = self._total({})
-        incoming = resident = self._total(_ASSUMED)
-        if self.resources.requests:
-            resident = self._total({name: amount for name, amount in _ASSUMED.items() if name not in actual})
-        return Requests(
-            amounts(actual),
-            amounts({name: incoming.get(name, 0) for name in _ASSUMED}),
-            amounts({name: resident.get(name, 0) for name in _ASSUMED}),
-        )
+        pod_level = self.resources.requests
+        actual = self._total({}, pod_level)
+        incoming = resident = self._total(_ASSUMED, {})
+        if pod_level:
+            resident = self._total({name: amount for name, amount in _ASSUMED.items() if name not in actual}, pod_level)
+        return Requests(amounts(actual), amounts(incoming), amounts({name: resident.get(name, 0) for name in _ASSUMED}))
 
-    def _total(self, defaults: Mapping[str, int]) -> dict[str, int]:
+    def _total(self, defaults: Mapping[str, int], pod_level: dict[str, int]) -> dict[str, int]:
         # Sidecars run from their start to the pod's end; an init container runs beside the sidecars before it.
         running: Counter[str] = Counter()
         starting: dict[str, int] = {}
@@ -132,7 +129,7 @@ class PodResources(Value):
                 starting = _largest(starting, step)
         for container in self.containers:
             running.update({**defaults, **self._held_by(container)})
-        total = _largest(running, starting) | self.resources.requests
+        total = _largest(running, starting) | pod_level
         return total | {name: total.get(name, 0) + amount for name, amount in self.overhead.items()}
 
     def _held_by(self, container: ContainerRequests) -> Mapping[str, int]:
