@@ -70,15 +70,19 @@ class InterPodAffinity(FilterPlugin, ScorePlugin):
 
     def filter(self, pod: Pod, nodes: NodeView) -> Iterator[Rejection]:
         required = [term for term in pod.affinity_terms if term.required]
+        groups: dict[PodQuery, dict[str, Domains]] = defaultdict(dict)
         for term in required:
             if term.attracts:
                 query = self._namespaces.query(term)
-                peers = Domains(nodes, term.topology_key, Matching(query))
+                groups[query][term.topology_key] = Domains(nodes, term.topology_key, Matching(query))
+        for query, by_key in groups.items():
+            # Someone has to be the first of a group that is drawn to itself. A member under any key is that one.
+            first = query.matches(pod.namespace, pod.labels) and sum(peers.total for peers in by_key.values()) == 0
+            for key, peers in by_key.items():
                 satisfied = peers.counts > 0
-                if query.matches(pod.namespace, pod.labels):
-                    # Someone has to be the first of a group that is drawn to itself.
-                    satisfied |= peers.labelled & (peers.total == 0)
-                detail = partial(_loneliness, nodes, term.topology_key)
+                if first is not False:
+                    satisfied |= peers.labelled & first
+                detail = partial(_loneliness, nodes, key)
                 yield Rejection(~satisfied, "node(s) didn't match pod affinity rules", detail=detail)
         for term in required:
             if not term.attracts:
