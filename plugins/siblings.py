@@ -27,10 +27,14 @@ class Siblings:
 
     def selector(self, pod: Pod) -> Selector:
         """Empty for a pod that belongs to nothing."""
-        selectors = [selector for _, selector in self._services.matching(pod.namespace, pod.labels)]
+        requirements = [each for _, selector in self._services.matching(pod.namespace, pod.labels) for each in selector]
         if (owner := pod.controller) and (store := self._controllers.get((owner.api_version, owner.kind))):
-            selectors.append(store.get(owner.name, pod.namespace) or Selector())
-        return Selector(requirement for selector in selectors for requirement in selector)
+            owned = store.get(owner.name, pod.namespace) or Selector()
+            if owner.kind == "ReplicationController":
+                # Its plain labels replace the Services' for the same key, where other kinds' add to them.
+                requirements = [each for each in requirements if all(each.key != own.key for own in owned)]
+            requirements += owned
+        return Selector(requirements)
 
     def _index_service(self, key: ObjectKey, old: Selector | None, new: Selector | None) -> None:
         if old:

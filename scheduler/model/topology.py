@@ -91,9 +91,8 @@ class SpreadConstraint(Closed):
         return self.when_unsatisfiable == "DoNotSchedule"
 
     def selector(self, own_labels: Labels) -> Selector:
-        """The selector with `matchLabelKeys` in it. API servers from 1.34 on have merged them already."""
+        """The selector with `matchLabelKeys` in it, which API servers before 1.34 don't merge."""
         selector = selector_of(self.label_selector)
         if not self.match_label_keys:
             return selector
-        unmerged = set(self.match_label_keys) - {requirement.key for requirement in selector}
-        return selector.also(Selector.of({key: own_labels[key] for key in unmerged if key in own_labels}))
+        return selector.also(Selector.of({key: own_labels[key] for key in self.match_label_keys if key in own_labels}))
