@@ -15,6 +15,7 @@ NAMESPACES = ("red", "green", "blue")
 NAMESPACE_LABELS = {"team": ("ours", "theirs"), "stage": ("test", "live")}
 RACK = "example.com/rack"
 NODE_LABELS = {
+    # No zone is named "": kube-scheduler's default spread puts nodes without a zone in it (a listed difference).
     ZONE: ("east", "west", "north"),
     RACK: ("r1", "r2", "r3", "r4", ""),
     "disk": ("ssd", "hdd"),

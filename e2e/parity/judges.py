@@ -73,8 +73,9 @@ class KubeJudge(Judge):
     def _note(self, record, judgement):
         match record["msg"]:
             case "Plugin scored node for pod":
-                judgement.feasible.add(record["node"])
                 judgement.scores.setdefault(record["plugin"], {})[record["node"]] = record["score"]
+            case "Calculated node's final score for pod":
+                judgement.feasible.add(record["node"])
             # A pod whose volumes can't be written gets no further than Reserve.
             case "Attempting to bind pod to node" | "AssumePodVolumes":
                 judgement.feasible.add(record["node"]["name"])

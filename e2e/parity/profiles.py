@@ -10,6 +10,12 @@ from e2e.parity.generators.spread import constraints
 BOTH = ("TaintToleration", "NodeAffinity", "NodeResourcesFit", "PodTopologySpread", "InterPodAffinity")
 FILTERS = ("NodeUnschedulable", "NodeName", "NodePorts", *BOTH)
 SCORES = ("NodeResourcesBalancedAllocation", "ImageLocality", *BOTH)
+SETTINGS = {
+    "leaderElection": {"leaderElect": False},
+    # A pod whose bind was refused must not be tried again while the next one is judged.
+    "podInitialBackoffSeconds": 3600,
+    "podMaxBackoffSeconds": 3600,
+}
 
 
 def generate_configuration(seed):
@@ -18,10 +24,7 @@ def generate_configuration(seed):
     return configuration(
         *map(profile, plain),
         *(profile(name, plugins=_plugins(dice), pluginConfig=_plugin_config(dice)) for name in varied),
-        leaderElection={"leaderElect": False},
-        # A pod whose bind was refused must not be tried again while the next one is judged.
-        podInitialBackoffSeconds=3600,
-        podMaxBackoffSeconds=3600,
+        **SETTINGS,
     )
 
 

@@ -36,12 +36,18 @@ def differences(stage, seeds, coverage):
         config = generate_configuration(number)
         with stage.schedulers(config):
             for case in map(generate, neighbours):
-                coverage["clusters"] += 1
-                with stage.cluster(case):
-                    caught_up_at = time.monotonic() + CATCH_UP_SECONDS
-                    for pod in case.pending:
-                        if findings := _lasting_findings(stage, pod, caught_up_at, coverage):
-                            yield Difference(config, case, pod, findings)
+                for pod, findings in case_differences(stage, case, coverage):
+                    yield Difference(config, case, pod, findings)
+
+
+def case_differences(stage, case, coverage):
+    """Yields (pod, findings), from the schedulers that are running."""
+    coverage["clusters"] += 1
+    with stage.cluster(case):
+        caught_up_at = time.monotonic() + CATCH_UP_SECONDS
+        for pod in case.pending:
+            if findings := _lasting_findings(stage, pod, caught_up_at, coverage):
+                yield pod, findings
 
 
 def _lasting_findings(stage, pod, caught_up_at, coverage):

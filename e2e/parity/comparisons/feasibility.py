@@ -10,9 +10,9 @@ def compare(berth, kube, coverage):
     ours, theirs = _before_post_filter(berth.message), _before_post_filter(kube.message)
     if ours != theirs:
         yield f"reasons: Berth {ours!r}, kube-scheduler {theirs!r}"
-    reasons = theirs.partition(": ")[2].removesuffix(".").split(", ") if theirs else []
+    reasons = theirs.partition(": ")[2].split(", ") if theirs else []
     coverage.update({"reason: " + re.sub(r'^\d+ | "[^"]*"', "", reason) for reason in reasons})
 
 
 def _before_post_filter(message):
-    return re.split(" no new claims to deallocate| preemption: ", message)[0]
+    return message.partition(". ")[0].removesuffix(".")

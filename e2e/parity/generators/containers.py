@@ -1,5 +1,7 @@
 """Containers and what they ask of a node: requests, host ports and images. Also what nodes offer."""
 
+from copy import deepcopy
+
 from e2e.builders import container, requests
 
 GPU = "example.com/gpu"
@@ -24,6 +26,7 @@ ASKS = {
 }
 # The API server wants a pod's own requests to cover its containers'.
 POD_ASKS = {"cpu": ("7", "7500m"), "memory": ("14Gi", "15G")}
+ALIKE = ("schedulerName", "initContainers", "containers", "overhead", "resources")
 
 # An image has one size everywhere: kube-scheduler takes it from whichever node it saw first (a listed difference).
 IMAGES = {
@@ -43,6 +46,13 @@ def extend(case, dice):
     others, ports = dice.density() / 3, dice.density()
     for pod in case.pods:
         _add_containers(pod["spec"], dice, others, ports)
+    for pod in case.pending:
+        if dice.chance(0.3):
+            # Berth reuses scores between pods of one profile that ask for the same.
+            like = dice.choice(case.pending[:3])["spec"]
+            pod["spec"] = {key: value for key, value in pod["spec"].items() if key not in ALIKE} | {
+                key: deepcopy(like[key]) for key in ALIKE if key in like
+            }
     for pod in case.residents:
         if dice.chance(0.25):
             _resize(pod, dice)
