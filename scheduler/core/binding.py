@@ -81,7 +81,7 @@ class Binder:
 
     async def _prepare(self, placement: Placement) -> Condition | None:
         pod, node_name = placement.pod, placement.node_name
-        for gate in placement.profile.permit:
+        for gate in placement.profile.timed("Permit", placement.profile.permit):
             try:
                 async with asyncio.timeout(gate.permit_timeout_seconds):
                     reason = await gate.permit(pod, node_name)
@@ -91,7 +91,7 @@ class Binder:
                 return Condition(SCHEDULER_ERROR, str(PluginError("Permit", gate, error)))
             if reason is not None:
                 return Condition(UNSCHEDULABLE, reason)
-        for plugin in placement.profile.pre_bind:
+        for plugin in placement.profile.timed("PreBind", placement.profile.pre_bind):
             try:
                 reason = await plugin.pre_bind(pod, node_name)
             except Exception as error:
@@ -152,7 +152,7 @@ class Binder:
 
     async def _send(self, placement: Placement) -> None:
         placement.sent = True
-        for plugin in placement.profile.bind:
+        for plugin in placement.profile.timed("Bind", placement.profile.bind):
             try:
                 if await plugin.bind(placement.pod, placement.node_name):
                     return

@@ -106,7 +106,7 @@ class Cycle:
         return self._reserve(self._state.assume(entry, profile, node.name, started_at))
 
     def _reserve(self, placement: Placement) -> Placement | None:
-        for plugin in placement.profile.reserve:
+        for plugin in placement.profile.timed("Reserve", placement.profile.reserve):
             try:
                 reason = plugin.reserve(placement.pod, placement.node_name)
             except Exception as error:
@@ -139,7 +139,7 @@ def _post_filter(profile: Profile, pod: Pod, diagnosis: Diagnosis) -> tuple[Reme
     """Also returns the plugins that had something to say. Only their changes can help the pod."""
     combined = Remedy()
     answered: list[Plugin] = []
-    for plugin in profile.post_filter:
+    for plugin in profile.timed("PostFilter", profile.post_filter):
         try:
             remedy = plugin.post_filter(pod, diagnosis)
             if remedy != Remedy():

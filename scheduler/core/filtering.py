@@ -70,7 +70,7 @@ class Verdict:
 
     def _judge(self, nodes: NodeView) -> NodeView:
         nodes, skipped = self._pre_filter(nodes)
-        for plugin in self._profile.filter:
+        for plugin in self._profile.timed("Filter", self._profile.filter):
             if plugin in skipped:
                 continue
             if not len(nodes):
@@ -85,7 +85,7 @@ class Verdict:
         skipped: set[Plugin] = set()
         rejections: list[tuple[Plugin, Rejection]] = []
         named: list[tuple[Plugin, OnlyNodes]] = []
-        for plugin in self._profile.pre_filter:
+        for plugin in self._profile.timed("PreFilter", self._profile.pre_filter):
             try:
                 result = plugin.pre_filter(self._pod, nodes)
                 if result is SKIP:

@@ -70,6 +70,11 @@ class Metrics(Collector):
         for name, size in queue.sizes().items():
             pending.add_metric([name], size)
         yield pending
+        yield GaugeMetricFamily(
+            "berth_oldest_pending_pod_seconds",
+            "The longest that a pod has waited in the queue, gated pods aside.",
+            queue.longest_wait_seconds(),
+        )
 
         rejected = GaugeMetricFamily(
             "scheduler_unschedulable_pods", "Parked pods, by each plugin in their way.", labels=["plugin", "profile"]

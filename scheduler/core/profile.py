@@ -7,6 +7,7 @@ from typing import Any
 from scheduler import framework
 from scheduler.cache.view import NodeMemory
 from scheduler.config.profiles import ProfilePlan
+from scheduler.core.plugin_timer import PluginTimer
 from scheduler.framework import Handle, Plugin
 
 
@@ -21,6 +22,7 @@ class Profile:
     def __init__(self, plan: ProfilePlan, handle: Handle) -> None:
         self.name = plan.scheduler_name
         self.plugins = {name: plugin(args, handle) for name, (plugin, args) in plan.plugins.items()}
+        self.timed = handle.shared(PluginTimer).timed
 
         def at(point: str, *, unless: Callable[..., Any] | None = None) -> Sequence[Any]:
             plugins = [self.plugins[name] for name in plan.points[point]]

@@ -164,6 +164,11 @@ class Queue:
         backoff = len(self._resting) + len(self._timed) - alarms
         return {"active": len(self._active), "backoff": backoff, "unschedulable": parked[False], "gated": parked[True]}
 
+    def longest_wait_seconds(self) -> float:
+        now = self._clock()
+        ungated = (entry for entry in self.entries.values() if not (entry.lot and entry.lot.gated))
+        return now - min((entry.added_at for entry in ungated), default=now)
+
     def parked(self) -> Iterator[tuple[Entry, frozenset[Plugin]]]:
         return ((entry, lot.plugins) for lot in self._lots.values() for entry in lot.entries.values())
 

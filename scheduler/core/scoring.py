@@ -18,14 +18,14 @@ MAX_MEMORIES = 128
 def score_nodes(profile: Profile, pod: Pod, nodes: NodeView) -> dict[str, Scores]:
     """Each plugin's weighted scores. A plugin that skips the pod has none."""
     skipped: set[Plugin] = set()
-    for preparer in profile.pre_score:
+    for preparer in profile.timed("PreScore", profile.pre_score):
         try:
             if preparer.pre_score(pod, nodes) is SKIP:
                 skipped.add(preparer)
         except Exception as error:
             raise PluginError("PreScore", preparer, error) from error
     weighted: dict[str, Scores] = {}
-    for plugin, weight in profile.score:
+    for plugin, weight in profile.timed("Score", profile.score):
         if plugin not in skipped:
             try:
                 weighted[plugin.name] = _weighted_scores(profile, plugin, weight, pod, nodes)

@@ -10,7 +10,7 @@ from typing import Any, Self
 from urllib.parse import quote
 
 import aiohttp
-from prometheus_client import CollectorRegistry, Counter
+from prometheus_client import CollectorRegistry, Counter, Histogram
 from pydantic_core import from_json, to_json
 from yarl import URL
 
@@ -71,6 +71,13 @@ class Client:
         self._prefix = str(self._server).rstrip("/")
         self._requests = Counter(
             "rest_client_requests_total", "Requests to the API server.", ["code", "method"], registry=registry
+        )
+        self._request_seconds = Histogram(
+            "rest_client_request_duration_seconds",
+            "Time until the API server starts to answer.",
+            ["verb"],
+            buckets=[0.005, 0.025, 0.1, 0.25, 0.5, 1, 2, 4, 8, 15, 30],
+            registry=registry,
         )
 
     async def __aenter__(self) -> Self:
@@ -185,13 +192,14 @@ class Client:
         return URL(self._prefix + path, encoded=True)
 
     async def _count(self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
-        code = "<error>"
+        code, started_at = "<error>", time.monotonic()
         try:
             response = await send(request)
             code = str(response.status)
             return response
         finally:
             self._requests.labels(code, request.method).inc()
+            self._request_seconds.labels(request.method).observe(time.monotonic() - started_at)
 
 
 async def _body(response: aiohttp.ClientResponse) -> bytes:

@@ -50,7 +50,12 @@ class Operator:
     async def run(self) -> None:
         while True:
             tasks = await kopf.spawn_tasks(
-                registry=self._registry(), settings=_settings(), standalone=True, clusterwide=True
+                registry=self._registry(),
+                settings=_settings(),
+                standalone=True,
+                clusterwide=True,
+                # Left to itself, kopf asks DNS for a name, and fails under a user ID that /etc/passwd lacks.
+                identity="berth",  # type: ignore[arg-type]
             )
             self._take_signals()
             try:
