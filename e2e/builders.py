@@ -182,6 +182,17 @@ def priority_class(name, value, *, preempts=True):
     }
 
 
+def disruption_budget(name, selector, *, namespace=None, status=None, **spec):
+    """`spec` takes `minAvailable` or `maxUnavailable`. `status` is for where no disruption controller runs."""
+    return _present(
+        apiVersion="policy/v1",
+        kind="PodDisruptionBudget",
+        metadata=_metadata(name, namespace),
+        spec=_present(selector=label_selector(selector)) | spec,
+        status=status,
+    )
+
+
 def profile(name="berth", **fields):
     return {"schedulerName": name, **fields}
 

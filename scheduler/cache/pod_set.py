@@ -1,11 +1,12 @@
 """Some of the cache's pods, as arrays."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.columns import Ints, Mask
+from scheduler.cache.pod_table import PodFunction
 from scheduler.cache.tallies import Tally
 from scheduler.model.pod import Pod
 
@@ -39,6 +40,15 @@ class PodSet:
     def start_seconds(self) -> Ints:
         """Since the epoch. A pod that has not started is later than any that has."""
         return self._cluster.pods.start_seconds[self.slots]
+
+    def has_uid(self, uids: Iterable[str]) -> Mask:
+        """Which of these pods are residents with one of the UIDs."""
+        residents, named = self._cluster.residents, np.zeros(len(self._cluster.pods.rows), np.bool_)
+        named[[residents[uid] for uid in uids if uid in residents]] = True
+        return named[self.slots]
+
+    def evaluate(self, function: PodFunction) -> Ints:
+        return self._cluster.pods.evaluate(function, self.slots)
 
     def weights(self, tally: Tally) -> Ints:
         return tally.weights(self._cluster, self.slots)

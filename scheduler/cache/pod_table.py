@@ -1,9 +1,10 @@
 """Pods in columns, one slot a pod, so that a view can add or take away thousands of them in one step."""
 
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable, Iterable
 from datetime import datetime
 from functools import lru_cache
+from itertools import count
 
 import numpy as np
 
@@ -15,6 +16,20 @@ from scheduler.model.topology import AffinityTerm
 
 NO_ROW = -1
 NOT_STARTED = 2**62
+_MAX_KEPT_FUNCTIONS = 32
+
+
+class PodFunction:
+    """An integer computed from a pod, and remembered until the pod changes."""
+
+    def __init__(self, compute: Callable[[Pod], int]) -> None:
+        self.compute = compute
+        self.values: Ints = np.zeros(0, np.int64)
+        self.revisions: Ints = np.zeros(0, np.int64)
+
+    def forget(self, results: Iterable[int]) -> None:
+        """To be called when anything else that `compute` reads has changed, with the results that may be wrong now."""
+        self.revisions[np.isin(self.values, list(results))] = 0
 
 
 class PodTable:
@@ -26,6 +41,9 @@ class PodTable:
         self.resident: Mask = np.zeros(0, np.bool_)
         self.priorities: Ints = np.zeros(0, np.int64)
         self.start_seconds: Ints = np.zeros(0, np.int64)
+        self._revisions: Ints = np.zeros(0, np.int64)
+        self._next_revision = count(1)
+        self._functions: dict[Hashable, PodFunction] = {}  # the longest unused first
         self.terms: QueryIndex[AffinityTerm] = QueryIndex()
         self._term_holders: Counter[AffinityTerm] = Counter()
         self._charges: dict[Hashable, Ints] = {}
@@ -38,6 +56,7 @@ class PodTable:
             self.resident = with_room_for(self.resident, slot)
             self.priorities = with_room_for(self.priorities, slot)
             self.start_seconds = with_room_for(self.start_seconds, slot)
+            self._revisions = with_room_for(self._revisions, slot)
             self._charges.clear()
         self.rows[slot] = NO_ROW
         self.resident[slot] = resident
@@ -55,6 +74,7 @@ class PodTable:
     def refresh(self, slot: int, pod: Pod) -> None:
         """Takes a newer version of the slot's pod that has the same charges."""
         self.pods[slot] = pod
+        self._revisions[slot] = next(self._next_revision)
         self.start_seconds[slot] = _epoch_seconds(pod.started) if pod.started else NOT_STARTED
 
     def remove(self, slot: int) -> None:
@@ -74,8 +94,26 @@ class PodTable:
             column[list(self.pods)] = [pod.charges.get(key, 0) for pod in self.pods.values()]
         return self._charges[key]
 
+    def evaluate(self, function: PodFunction, slots: Ints) -> Ints:
+        last = len(self.rows) - 1
+        function.values, function.revisions = (with_room_for(a, last) for a in (function.values, function.revisions))
+        outdated = slots[function.revisions[slots] != self._revisions[slots]]
+        if len(outdated):
+            function.values[outdated] = [function.compute(self.pods[slot]) for slot in outdated.tolist()]
+            function.revisions[outdated] = self._revisions[outdated]
+        return function.values[slots]
+
+    def function(self, key: Hashable, compute: Callable[[Pod], int]) -> PodFunction:
+        """The function that was last asked for under this key, if that was recently."""
+        function = self._functions.pop(key) if key in self._functions else PodFunction(compute)
+        self._functions[key] = function
+        if len(self._functions) > _MAX_KEPT_FUNCTIONS:
+            del self._functions[next(iter(self._functions))]
+        return function
+
     def sweep(self) -> None:
         self._charges.clear()
+        self._functions.clear()
 
 
 @lru_cache(maxsize=1024)

@@ -16,6 +16,11 @@ from scheduler.model.selectors import PodQuery
 class Tally(ABC):
     __slots__ = ()
 
+    @property
+    @abstractmethod
+    def key(self) -> Hashable:
+        """Equal for tallies that weigh alike."""
+
     @abstractmethod
     def weigh(self, pod: Pod) -> int: ...
 
@@ -43,7 +48,11 @@ class Tally(ABC):
         for sums, _ in self.parts(cluster):
             in_question |= sums.at(table.rows[slots], len(cluster.nodes)) != 0
         weights = np.zeros(len(slots), np.int64)
-        weights[in_question] = [self.weigh(table.pods[slot]) for slot in slots[in_question].tolist()]
+        asked = slots[in_question]
+        if len(asked) <= 16:
+            weights[in_question] = [self.weigh(table.pods[slot]) for slot in asked.tolist()]
+        else:  # preemption asks about the same pods at every step
+            weights[in_question] = table.evaluate(table.function(self.key, self.weigh), asked)
         return weights
 
 
@@ -54,6 +63,10 @@ class Requested(Tally):
 
     def __init__(self, resource: str, *, padded: bool = False) -> None:
         self._key: Hashable = Padded(resource) if padded else resource
+
+    @property
+    def key(self) -> Hashable:
+        return self._key
 
     def weigh(self, pod: Pod) -> int:
         return pod.charges.get(self._key, 0)
@@ -73,6 +86,10 @@ class Holding(Tally):
     def __init__(self, factors: Mapping[Hashable, int]) -> None:
         self._factors = factors
 
+    @property
+    def key(self) -> Hashable:
+        return frozenset(self._factors.items())
+
     def weigh(self, pod: Pod) -> int:
         return sum(amount * self._factors.get(key, 0) for key, amount in pod.charges.items())
 
@@ -87,6 +104,10 @@ class Matching(Tally):
 
     def __init__(self, query: PodQuery, *, with_terminating: bool = True) -> None:
         self._match = Match(query, with_terminating)
+
+    @property
+    def key(self) -> Hashable:
+        return self._match
 
     def weigh(self, pod: Pod) -> int:
         return self._match.includes(pod)

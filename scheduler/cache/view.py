@@ -190,12 +190,14 @@ class NodeView:
         """What each node's own trial removes from the tally."""
         return self.pick(self._trial.per_node(tally)) if self._trial else 0
 
-    def residents(self) -> PodSet:
+    def residents(self, *, below_priority: int | None = None) -> PodSet:
         """The bound and assumed pods of these nodes, whatever the what-ifs."""
         pods = self._cluster.pods
+        wanted = pods.resident if below_priority is None else pods.resident & (pods.priorities < below_priority)
+        slots = wanted.nonzero()[0]
         in_view = np.zeros(self._cluster_size + 1, np.bool_)  # the extra entry answers for NO_ROW
         in_view[self.rows] = True
-        return PodSet(self._cluster, (pods.resident & in_view[pods.rows]).nonzero()[0])
+        return PodSet(self._cluster, slots[in_view[pods.rows[slots]]])
 
     def pods_on(self, index: int) -> list[Pod]:
         """One node's pods, as this view has them."""

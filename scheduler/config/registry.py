@@ -34,7 +34,7 @@ DEFAULT_PLUGINS = {
 }
 
 # kube-scheduler's files may name these. A pod that needs one stays Pending, whatever its profile says.
-ABSENT_PLUGINS = frozenset(["DynamicResources", "DefaultPreemption"])
+ABSENT_PLUGINS = frozenset(["DynamicResources"])
 
 
 class InstalledPlugins(Registry):

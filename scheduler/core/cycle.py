@@ -26,6 +26,7 @@ class FollowUp(NamedTuple):
     """What a PostFilter plugin wants done off the cycle."""
 
     entry: Entry
+    node_name: str
     action: Callable[[Awaitable[bool]], Awaitable[None]]
 
 
@@ -132,7 +133,7 @@ class Cycle:
         condition = Condition(UNSCHEDULABLE, f"{message} {remedy.message}".rstrip())
         self._outcomes.failed(entry, condition, started_at, nominated_node=node_name)
         self._state.queue.park(entry, {*diagnosis.plugins, *answered}, alarm_seconds=remedy.retry_seconds)
-        return FollowUp(entry, remedy.action) if remedy.action else None
+        return FollowUp(entry, node_name, remedy.action) if remedy.action else None
 
 
 def _post_filter(profile: Profile, pod: Pod, diagnosis: Diagnosis) -> tuple[Remedy, list[Plugin]]:
@@ -142,7 +143,7 @@ def _post_filter(profile: Profile, pod: Pod, diagnosis: Diagnosis) -> tuple[Reme
     for plugin in profile.timed("PostFilter", profile.post_filter):
         try:
             remedy = plugin.post_filter(pod, diagnosis)
-            if remedy != Remedy():
+            if remedy != Remedy() and remedy.awaits_changes:
                 answered.append(plugin)
             if remedy.nominated_node:
                 return remedy, answered

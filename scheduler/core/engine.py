@@ -123,9 +123,14 @@ class Engine:
                 await self._work.wait()
 
     async def _follow_up(self, follow_up: FollowUp) -> None:
-        entry, action = follow_up
+        entry, node_name, action = follow_up
+
+        async def nominated() -> bool:
+            # A more important pod may take the nomination away, even before this task starts.
+            return await self.writer.write_status(entry.pod, entry.status) and entry.status.nominated_node == node_name
+
         try:
-            await action(self.writer.write_status(entry.pod, entry.status))
+            await action(nominated())
         except Exception as error:
             log.error("PostFilter's action failed", pod=entry.pod.key, error=str(error) or repr(error))
             log.debug("Plugin failed", pod=entry.pod.key, exc_info=not isinstance(error, ApiError))

@@ -5,6 +5,7 @@ from scheduler.cache.columns import Ints, Mask
 from scheduler.cache.domains import Domains, cluster_total
 from scheduler.cache.node_matching import match_required_affinity, match_selector, match_term, match_tolerations
 from scheduler.cache.pod_set import PodSet
+from scheduler.cache.pod_table import PodFunction
 from scheduler.cache.query_index import QueryIndex
 from scheduler.cache.store import ObjectKey, Store
 from scheduler.cache.tallies import Holding, Matching, Requested, Tally
@@ -96,6 +97,7 @@ __all__ = [
     "PermitPlugin",
     "Plugin",
     "Pod",
+    "PodFunction",
     "PodQuery",
     "PodSet",
     "PostBindPlugin",

@@ -66,7 +66,8 @@ class Remedy(NamedTuple):
 
     `nominated_node` None keeps the pod's nomination and "" clears it. `message` is appended to the pod's condition.
     `retry_seconds` tries the pod again after that long, even if nothing has changed. An empty remedy says that the
-    plugin has no interest in the pod, which is then not woken for the plugin's sake.
+    plugin has no interest in the pod, which is then not woken for the plugin's sake. `awaits_changes`
+    False says the second alone.
 
     `action` runs off the cycle. It is given the write of the nomination, to await before anything else: that answers
     False if the pod no longer waits for the room. If the action raises, the pod is tried again after its backoff.
@@ -76,6 +77,7 @@ class Remedy(NamedTuple):
     nominated_node: str | None = None
     action: Callable[[Awaitable[bool]], Awaitable[None]] | None = None
     retry_seconds: float | None = None
+    awaits_changes: bool = True
 
 
 def scaled_to_max(scores: Ints) -> Ints:

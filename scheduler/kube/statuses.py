@@ -16,11 +16,17 @@ from scheduler.kube.backlog import Backlog
 from scheduler.kube.client import STRATEGIC_MERGE, Client, path_of
 
 
+class _Turn(asyncio.Lock):
+    """One pod's writes go one at a time. Whoever waited for its turn may find its write already made."""
+
+    written: Pod | None = None
+
+
 class StatusWriter:
     def __init__(self, client: Client, *, has_time: Callable[[], bool]) -> None:
         self._client = client
         self._wanted: dict[str, tuple[Pod, Status]] = {}
-        self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._turns: WeakValueDictionary[str, _Turn] = WeakValueDictionary()
         self.news = Backlog("a pod's status", self._flush, workers=16, may_send=lambda: True)
         # A new message under the same reason changes nothing for an autoscaler.
         self.rewordings = Backlog("a pod's status", self._flush, workers=2, may_send=has_time)
@@ -45,13 +51,12 @@ class StatusWriter:
         if uid not in self._wanted:
             return False
         first, pod = self._wanted[uid][1], None
-        async with self._locks.setdefault(uid, asyncio.Lock()):
+        async with (turn := self._turns.setdefault(uid, _Turn())):
             while wanted := self._wanted.get(uid):
-                pod = await self._write(pod or wanted[0], wanted[1])
-                if pod is None or self._wanted.get(uid) is wanted:
+                pod = turn.written = await self._write(pod or wanted[0], wanted[1])
+                if pod is None or self._wanted.get(uid, wanted)[1] == wanted[1]:
                     self.withdraw(uid)
-                    return pod is not None and pod.nominated_node == first.nominated_node
-        return False
+            return turn.written is not None and turn.written.nominated_node == first.nominated_node
 
     async def _write(self, pod: Pod, status: Status) -> Pod | None:
         """The pod once it has the status, or None if it is no longer pending."""

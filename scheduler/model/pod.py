@@ -65,7 +65,7 @@ class Pod(NamedTuple):
     started: str
     resource_version: str
     finished: bool
-    preempted: bool
+    ready: bool
     nominated_node: str
     condition: Condition | None
 
@@ -162,7 +162,6 @@ def parse_pod(raw: Json) -> Pod:
     namespace = intern(metadata.get("namespace") or "default")
     conditions = {condition["type"]: condition for condition in status.get("conditions") or ()}
     scheduled = conditions.get("PodScheduled", _EMPTY)
-    disruption = conditions.get("DisruptionTarget", _EMPTY)
 
     rule_fields = _pick(spec, "nodeSelector", "affinity", "tolerations", "topologySpreadConstraints")
     rules, terms, bad_rule = _rules([namespace, rule_fields])
@@ -206,7 +205,7 @@ def parse_pod(raw: Json) -> Pod:
         started=intern(status.get("startTime") or ""),
         resource_version=metadata.get("resourceVersion") or "",
         finished=status.get("phase") in ("Succeeded", "Failed"),
-        preempted=disruption.get("status") == "True" and disruption.get("reason") == "PreemptionByScheduler",
+        ready=conditions.get("Ready", _EMPTY).get("status") == "True",
         nominated_node=status.get("nominatedNodeName") or "",
         condition=(
             Condition(scheduled.get("reason") or "", scheduled.get("message") or "")

@@ -1,0 +1,181 @@
+from collections import Counter
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from plugins.preemption.books import Books, Record, Round
+from plugins.preemption.budgets import BUDGET
+from plugins.preemption.eligibility import STUCK_SECONDS, Eligibility, stuck_at
+from plugins.preemption.evicting import Eviction
+from plugins.preemption.metrics import Metrics
+from plugins.preemption.search import Evictable, Plan, cheapest_plan
+from scheduler.framework import (
+    Arguments,
+    Change,
+    Diagnosis,
+    Event,
+    Handle,
+    NodeView,
+    Pod,
+    PostFilterPlugin,
+    Remedy,
+    one_of,
+    unavailable,
+)
+
+# Once another scheduler has taken the room this often, the pod gets one last round, in which it evicts only our own.
+MAX_ROOMS_LOST = 3
+REST_SECONDS = (2, 8)  # after each loss before that
+# A budget's allowance also depends on which pods are ready, and a change in that wakes nobody.
+BUDGET_RETRY_SECONDS = 10
+
+NEVER = "not eligible due to preemptionPolicy=Never."
+WAITING = "not eligible due to a terminating pod on the nominated node."
+RESTING = "backing off, because another scheduler took the room that was freed."
+STOPPED = "stopped, because another scheduler keeps taking the room that is freed."
+NO_VICTIMS = "No preemption victims found for incoming pod"
+NOT_HELPFUL = "Preemption is not helpful for scheduling"
+
+
+class DefaultPreemption(PostFilterPlugin):
+    """Makes room for a pod that fits nowhere, by evicting as little as possible of lower priority from one node."""
+
+    class Args(Arguments):
+        budget_policy: Annotated[str, one_of("BestEffort", "Strict")] = "BestEffort"
+        victims: Annotated[str, one_of("AnyScheduler", "OwnPods")] = "AnyScheduler"
+        # kube-scheduler examines a sample of this size. Berth examines every node.
+        min_candidate_nodes_percentage: int = Field(default=10, ge=0, le=100)
+        min_candidate_nodes_absolute: int = Field(default=100, ge=0)
+
+    args: Args
+    # These are for a pod that budgets hold up. For any other, the filters in its way know what could help.
+    wakes_on = Change.POD_LABELS | Change.POD_TERMINATING | Change.POD_REMOVED
+    watches = (BUDGET,)
+
+    def __init__(self, args: Args, handle: Handle) -> None:
+        super().__init__(args, handle)
+        self._strict = args.budget_policy == "Strict"
+        self._books, self._metrics = handle.shared(Books), handle.shared(Metrics)
+        self._eligibility = handle.shared(Eligibility)
+
+    def post_filter(self, pod: Pod, diagnosis: Diagnosis) -> Remedy:
+        self._metrics.attempts.inc()
+        if not pod.may_preempt:
+            return _remedy(NEVER, None)
+        record, candidates = self._books.record(pod), diagnosis.candidates
+        if diagnosis.nominated_node and (remedy := self._stay(pod, record, diagnosis, candidates)):
+            return remedy
+        self._check_for_theft(pod, record)
+        if (rest := record.resting_until - self.handle.now()) > 0:
+            return _remedy(RESTING, "", rest)
+        # The pod's condition carries this across a restart.
+        if not record.rooms_lost and pod.condition and pod.condition.message.endswith(STOPPED):
+            record.rooms_lost = MAX_ROOMS_LOST + 1
+        if record.rooms_lost > MAX_ROOMS_LOST:
+            return _remedy(STOPPED, "")
+        return self._preempt(pod, record, diagnosis, candidates)
+
+    def _stay(self, pod: Pod, record: Record, diagnosis: Diagnosis, candidates: NodeView) -> Remedy | None:
+        """Keeps the nomination and evicts no more, if there are pods to wait for and the node can still serve."""
+        node = candidates.named([diagnosis.nominated_node])
+        evictable = self._evictable(pod, record, node)
+        round_ = record.round
+        if round_ and not round_.interrupted and round_.plan.node_name == diagnosis.nominated_node:
+            patience = self._patience(round_.plan)
+            if patience and len(evictable.pods) and diagnosis.fits(node.without(evictable.pods))[0]:
+                return _remedy(WAITING, diagnosis.nominated_node, patience)
+        plan = self._search(node, diagnosis, evictable.where(evictable.leaving))
+        return plan and self._start(pod, record, plan)
+
+    def _preempt(self, pod: Pod, record: Record, diagnosis: Diagnosis, candidates: NodeView) -> Remedy:
+        now = self.handle.now()
+        record.refusals = {uid: refusal for uid, refusal in record.refusals.items() if refusal[0] > now}
+        evictable = self._evictable(pod, record, candidates)
+        plan = self._search(candidates, diagnosis, evictable)
+        if plan and not (self._strict and plan.cost[0]):
+            return self._start(pod, record, plan)
+        self._give_up_node(record)
+        if plan:
+            budgets = ", ".join(sorted({name for victim in plan.victims for name in victim.exceeds[0]}))
+            message = f"waiting, because the evictions would break PodDisruptionBudget {budgets}."
+            return _remedy(message, "", BUDGET_RETRY_SECONDS)._replace(awaits_changes=True)
+        if record.refusals:
+            until, why = min(record.refusals.values())
+            return _remedy(f"{why}.", "", until - now)
+        if record.rooms_lost == MAX_ROOMS_LOST:
+            return _remedy(STOPPED, "")
+        return _remedy(_why_not(diagnosis, candidates, evictable), "")
+
+    def _evictable(self, pod: Pod, record: Record, nodes: NodeView) -> Evictable:
+        own_only = self.args.victims == "OwnPods" or record.rooms_lost >= MAX_ROOMS_LOST
+        lower = nodes.residents(below_priority=pod.priority)
+        return self._eligibility.among(lower, spared=record.refusals, own_only=own_only)
+
+    def _search(self, nodes: NodeView, diagnosis: Diagnosis, evictable: Evictable) -> Plan | None:
+        if not len(evictable.pods):
+            return None
+        return cheapest_plan(nodes, diagnosis.fits, self._eligibility.limited(evictable, strict=self._strict))
+
+    def _start(self, pod: Pod, record: Record, plan: Plan) -> Remedy:
+        earlier = record.round
+        if earlier and earlier.plan.node_name == plan.node_name:
+            record.round = Round(plan, earlier.bystanders, earlier.evictions)
+        else:
+            self._give_up_node(record)
+            record.round = Round(plan, {each.uid for each in self._residents(plan.node_name)})
+        self._books.keep(pod, record)
+        if evictions := sum(not victim.leaving for victim in plan.victims):
+            self._metrics.victims.observe(evictions)
+        eviction = Eviction(self.handle, pod, record, record.round, strict=self._strict)
+        # A recalled pod's room is free already, and the wake-up for that came before this pod was parked.
+        retry_seconds = 0 if eviction.recalled_any else self._patience(plan)
+        return _remedy(WAITING, plan.node_name, retry_seconds)._replace(action=eviction.run)
+
+    def _patience(self, plan: Plan) -> float:
+        """How long to wait before looking at the victims again: 0 if none is left, or one is stuck."""
+        now = self.handle.now()
+        victims = (self.handle.resident(victim.pod.uid) for victim in plan.victims)
+        left = [pod for pod in victims if pod and pod.node_name == plan.node_name]
+        return max(min((stuck_at(pod) - now if pod.terminating else STUCK_SECONDS for pod in left), default=0), 0)
+
+    def _check_for_theft(self, pod: Pod, record: Record) -> None:
+        """For a pod that its round won't place: was that another scheduler's doing?"""
+        if not (round_ := record.round) or not round_.evictions:
+            return
+        node_name = round_.plan.node_name
+        newcomers = (each for each in self._residents(node_name) if each.uid not in round_.bystanders)
+        thief = next((each for each in newcomers if each.scheduler_name not in self.handle.scheduler_names), None)
+        if thief is None:
+            return
+        self._give_up_node(record)
+        if record.rooms_lost < len(REST_SECONDS):
+            record.resting_until = self.handle.now() + REST_SECONDS[record.rooms_lost]
+        record.rooms_lost += 1
+        self._metrics.rooms_lost.inc()
+        note = f"{thief.scheduler_name} put pod {thief.key} into the room that preemption freed on node {node_name}"
+        event = Event("Warning", "PreemptionRoomLost", "Preempting", note)
+        self.handle.writer.announce(pod, event, by=pod.scheduler_name)
+
+    def _give_up_node(self, record: Record) -> None:
+        if record.round:
+            self._metrics.wasted_evictions.inc(record.round.evictions)
+            record.round = None
+
+    def _residents(self, node_name: str) -> list[Pod]:
+        node = self.handle.nodes.named([node_name])
+        return node.pods_on(0) if len(node) else []
+
+
+def _remedy(message: str, nominated_node: str | None, retry_seconds: float | None = None) -> Remedy:
+    return Remedy(f"preemption: {message}", nominated_node, retry_seconds=retry_seconds, awaits_changes=False)
+
+
+def _why_not(diagnosis: Diagnosis, candidates: NodeView, evictable: Evictable) -> str:
+    node_count = len(candidates.cluster)
+    has_victims = np.zeros(node_count, np.bool_)
+    has_victims[evictable.pods.rows] = True
+    tried = candidates.where(candidates.pick(has_victims))
+    reasons = Counter(diagnosis.reasons(tried.without(evictable.pods)) if len(tried) else {})
+    reasons.update({NO_VICTIMS: len(candidates) - len(tried), NOT_HELPFUL: node_count - len(candidates)})
+    return unavailable(node_count, reasons)
