@@ -29,7 +29,7 @@ class Placement:
 
     entry: Entry
     profile: Profile
-    pod: Pod  # as it was judged
+    pod: Pod
     node_name: str
     started_at: float
     disturbances: int  # the state's count at the time of the decision
@@ -44,7 +44,7 @@ class State:
         self.cluster = cluster
         self.queue = queue
         self.assumed: dict[str, Placement] = {}
-        # Counts the changes from outside that could spoil a decision already made.
+        # Counts the changes, other than new decisions, that could spoil a decision already made.
         self.disturbances = 0
         self._outlet = outlet
         self._scheduler_names = scheduler_names
@@ -73,13 +73,17 @@ class State:
         self._free_room(uid)
 
     def set_pending(self, pod: Pod) -> None:
-        if pod.uid in self.cluster.residents and pod.uid not in self.assumed:
-            return
+        if pod.uid in self.cluster.residents and pod.uid not in self.queue.entries:
+            return  # late news: the pod is known to have stopped pending
         if pod.terminating or pod.finished:
             self.remove_pending(pod.uid)
         elif pod.scheduler_name not in self._scheduler_names:
             self._hold_room(pod, pod.nominated_node)
-        elif (entry := self.queue.put(pod)).status.nominated_node and pod.uid not in self.assumed:
+        elif placement := self.assumed.get(pod.uid):
+            # A bind takes the pod as it is then, so a resize or a new label counts from now on.
+            placement.pod = self.queue.put(pod).pod
+            self._disturb(self.cluster.set_resident(pod._replace(node_name=placement.node_name)))
+        elif (entry := self.queue.put(pod)).status.nominated_node:
             self._hold_room(pod, entry.status.nominated_node)
 
     def remove_pending(self, uid: str) -> None:
@@ -151,7 +155,7 @@ class State:
 
     def _free_room(self, uid: str) -> None:
         pod = self.cluster.resident(uid)
-        self._wake(self.cluster.remove_resident(uid))
+        self._disturb(self.cluster.remove_resident(uid))  # another decision may rest on this pod's presence
         if pod and self.cluster.nominees:
             # Another scheduler may take the room, so a pod that preempted for it doesn't wait out a backoff.
             for entry in self.nominees_on(pod.node_name):
