@@ -5,8 +5,8 @@ reading the pod, and while an earlier request could land, the pod keeps its room
 """
 
 import asyncio
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 
 import numpy as np
 import structlog
@@ -71,7 +71,8 @@ class Binder:
         self._step_aside(placement)
         for plugin in placement.profile.post_bind:
             try:
-                await plugin.post_bind(placement.pod, placement.node_name)
+                with _stray_cancellation_as_error():
+                    await plugin.post_bind(placement.pod, placement.node_name)
             except Exception:
                 log.exception("PostBind failed", plugin=plugin.name, pod=placement.pod.key)
         # A pod that was bound and deleted while the watch was down never shows up in it.
@@ -84,7 +85,8 @@ class Binder:
         for gate in placement.profile.timed("Permit", placement.profile.permit):
             try:
                 async with asyncio.timeout(gate.permit_timeout_seconds):
-                    reason = await gate.permit(pod, node_name)
+                    with _stray_cancellation_as_error():
+                        reason = await gate.permit(pod, node_name)
             except TimeoutError:
                 reason = f"rejected due to timeout after waiting {gate.permit_timeout_seconds:g}s at plugin {gate.name}"
             except Exception as error:
@@ -93,7 +95,8 @@ class Binder:
                 return Condition(UNSCHEDULABLE, reason)
         for plugin in placement.profile.timed("PreBind", placement.profile.pre_bind):
             try:
-                reason = await plugin.pre_bind(pod, node_name)
+                with _stray_cancellation_as_error():
+                    reason = await plugin.pre_bind(pod, node_name)
             except Exception as error:
                 reason = str(error) or repr(error)
             if reason is not None:
@@ -154,8 +157,9 @@ class Binder:
         placement.sent = True
         for plugin in placement.profile.timed("Bind", placement.profile.bind):
             try:
-                if await plugin.bind(placement.pod, placement.node_name):
-                    return
+                with _stray_cancellation_as_error():
+                    if await plugin.bind(placement.pod, placement.node_name):
+                        return
             except Exception as error:
                 raise PluginError("Bind", plugin, error) from error
         raise PluginError("Bind", placement.profile.bind[-1], "every Bind plugin skipped the pod")
@@ -171,6 +175,17 @@ class Binder:
         self._state.forget(placement)
         self._state.remove_pending(placement.pod.uid)
         return None
+
+
+@contextmanager
+def _stray_cancellation_as_error() -> Iterator[None]:
+    """A future that pods share is cancelled with any one of their tasks. The other tasks must not end silently."""
+    try:
+        yield
+    except asyncio.CancelledError:
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise
+        raise RuntimeError("something that it awaited was cancelled") from None
 
 
 async def _ends_within(placement: Placement, seconds: float) -> bool:

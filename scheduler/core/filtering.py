@@ -84,15 +84,15 @@ class Verdict:
     def _pre_filter(self, nodes: NodeView) -> tuple[NodeView, set[Plugin]]:
         skipped: set[Plugin] = set()
         rejections: list[tuple[Plugin, Rejection]] = []
-        named: list[tuple[Plugin, OnlyNodes]] = []
+        named: list[tuple[Plugin, frozenset[str]]] = []
         for plugin in self._profile.timed("PreFilter", self._profile.pre_filter):
             try:
                 result = plugin.pre_filter(self._pod, nodes)
                 if result is SKIP:
                     skipped.add(plugin)
                 elif isinstance(result, OnlyNodes):
-                    named.append((plugin, result))
-                elif result is not None and np.any(result.nodes):
+                    named.append((plugin, frozenset(result.names)))
+                elif result is not None and _checked_mask(result, nodes) is not None:
                     rejections.append((plugin, result))
             except Exception as error:
                 raise PluginError("PreFilter", plugin, error) from error
@@ -102,13 +102,13 @@ class Verdict:
             # What eviction can't help comes first, or preemption would try those nodes in vain.
             for rejecter, rejection in sorted(rejections, key=lambda each: bool(np.any(each[1].eviction_helps))):
                 mask = np.broadcast_to(rejection.nodes, len(whole))
-                if nodes is whole and mask.all():
+                if not self._statuses and mask.all():
                     self._reason_for_all = rejection.reason
                 still_in = np.isin(whole.rows, nodes.rows)
                 helps = np.broadcast_to(rejection.eviction_helps, len(whole))
                 nodes = self._reject(rejecter, nodes, [Rejection(mask[still_in], rejection.reason, helps[still_in])])
-        for namer, only in named:
-            before, nodes = len(nodes), nodes.named(only.names)
+        for namer, names in named:
+            before, nodes = len(nodes), nodes.named(names)
             self._unnamed += before - len(nodes)
             self._naming_plugins.append(namer)
         return nodes, skipped
@@ -118,12 +118,9 @@ class Verdict:
     ) -> NodeView:
         out: Mask | None = None
         for rejection in rejections:
-            mask = np.asarray(rejection.nodes)
-            if mask.dtype != np.bool_ or mask.shape not in ((), (len(nodes),)):
-                raise TypeError("a rejection needs True or a boolean array with one entry for each node of the view")
-            if not np.count_nonzero(mask):
+            mask = _checked_mask(rejection, nodes)
+            if mask is None:
                 continue
-            mask = np.broadcast_to(mask, len(nodes))
             self._statuses.append(
                 _Status(plugin, nodes, mask if out is None or every_reason else mask & ~out, rejection)
             )
@@ -156,6 +153,18 @@ class Objections(Verdict):
     ) -> NodeView:
         super()._reject(plugin, nodes, rejections, every_reason=True)
         return nodes
+
+
+def _checked_mask(rejection: Rejection, nodes: NodeView) -> Mask | None:
+    """The nodes that a rejection rules out, if any. Raises while the fault can still be laid at its plugin's door."""
+    mask, shapes = np.asarray(rejection.nodes), ((), (len(nodes),))
+    if mask.dtype != np.bool_ or mask.shape not in shapes:
+        raise TypeError("a rejection needs True or a boolean array with one entry for each node of the view")
+    if not np.count_nonzero(mask):
+        return None
+    if not isinstance(rejection.reason, str) or np.shape(rejection.eviction_helps) not in shapes:
+        raise TypeError("a rejection needs a reason in words, and `eviction_helps` for all nodes or for each")
+    return np.broadcast_to(mask, len(nodes))
 
 
 class Diagnosis:
