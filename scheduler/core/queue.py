@@ -4,7 +4,8 @@
                                       --retry--> serving a full backoff ----------------> active
 
 A woken pod rests until its backoff is over, unless the scheduler has nothing else to do: then it goes early, at a
-bounded rate, so that a few waiting pods bind at once and thousands can't keep a core busy.
+bounded rate, so that a few waiting pods bind at once and thousands can't keep a core busy. Pods whose backoffs end in
+the same second go in the queue's order.
 """
 
 import math
@@ -12,12 +13,16 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import structlog
+
 from scheduler.cache.changes import Change
 from scheduler.core.keyed_heap import KeyedHeap
 from scheduler.framework import Kind, Plugin
 from scheduler.model.pod import Condition, Pod
 
 EARLY_RETRY_INTERVAL_SECONDS = 0.01
+
+log = structlog.get_logger()
 
 
 class Status(NamedTuple):
@@ -64,7 +69,7 @@ class Queue:
         self._on_work = on_work
         self.entries: dict[str, Entry] = {}
         self._active: KeyedHeap[tuple[Any, ...]] = KeyedHeap()
-        self._resting: KeyedHeap[float] = KeyedHeap()
+        self._resting: KeyedHeap[tuple[float, tuple[Any, ...]]] = KeyedHeap()
         self._timed: KeyedHeap[float] = KeyedHeap()  # full backoffs, and alarms of parked pods
         self._lots: dict[tuple[frozenset[Plugin], bool], _Lot] = {}
         self._next_early_retry = -math.inf
@@ -90,9 +95,10 @@ class Queue:
     def pop(self) -> Entry | None:
         """The next pod to try. It stays in flight until it is parked, retried or removed."""
         now = self._clock()
-        for waiting in (self._resting, self._timed):
-            while (due := waiting.least_rank()) is not None and due <= now:
-                self.activate(self.entries[waiting.pop()])
+        while (rested := self._resting.least_rank()) and rested[0] <= now:
+            self.activate(self.entries[self._resting.pop()])
+        while (due := self._timed.least_rank()) is not None and due <= now:
+            self.activate(self.entries[self._timed.pop()])
         if self._active:
             return self.entries[self._active.pop()]
         if self._resting and now >= self._next_early_retry:
@@ -104,9 +110,8 @@ class Queue:
         """When `pop` will next have a pod, if nothing changes."""
         if self._active:
             return -math.inf
-        early = self._next_early_retry if self._resting else None
-        times = (early, self._resting.least_rank(), self._timed.least_rank())
-        return min((time for time in times if time is not None), default=math.inf)
+        rested, due = self._resting.least_rank(), self._timed.least_rank()
+        return min(min(self._next_early_retry, rested[0]) if rested else math.inf, math.inf if due is None else due)
 
     @property
     def backlog(self) -> int:
@@ -120,7 +125,7 @@ class Queue:
         """Lets a pod go as soon as its turn comes, whatever its backoff."""
         if entry.pod.uid not in self._active:
             self._detach(entry)
-        self._active.push(entry.pod.uid, self._sort_key(entry.pod))
+        self._active.push(entry.pod.uid, self._rank(entry.pod))
         self._on_work()
 
     def park(
@@ -172,11 +177,18 @@ class Queue:
     def parked(self) -> Iterator[tuple[Entry, frozenset[Plugin]]]:
         return ((entry, lot.plugins) for lot in self._lots.values() for entry in lot.entries.values())
 
+    def _rank(self, pod: Pod) -> tuple[Any, ...]:
+        try:
+            return 0, *self._sort_key(pod)
+        except Exception as error:
+            log.error("QueueSort failed, so the pod goes last", pod=pod.key, error=repr(error))
+            return (1,)
+
     def _wake(self, entry: Entry) -> None:
         if entry.lot and entry.lot.gated:
             entry.added_at = self._clock()  # time behind a gate is not the scheduler's
         self._detach(entry)
-        self._resting.push(entry.pod.uid, entry.backoff_ends)
+        self._resting.push(entry.pod.uid, (math.ceil(entry.backoff_ends), self._rank(entry.pod)))
         self._on_work()
 
     def _detach(self, entry: Entry) -> None:
