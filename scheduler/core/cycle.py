@@ -12,11 +12,12 @@ from scheduler.cache.view import NodeView, nominees_ahead_of
 from scheduler.core.filtering import Diagnosis, Verdict
 from scheduler.core.metrics import Metrics
 from scheduler.core.outcomes import SCHEDULER_ERROR, UNSCHEDULABLE, UNSUPPORTED, Outcomes
+from scheduler.core.post_filtering import post_filter
 from scheduler.core.profile import PluginError, Profile
 from scheduler.core.queue import Entry
 from scheduler.core.scoring import best_node, score_nodes
 from scheduler.core.state import Placement, State
-from scheduler.framework import Plugin, Remedy, Scores
+from scheduler.framework import Scores
 from scheduler.model.pod import Condition, Pod
 
 log = structlog.get_logger()
@@ -53,10 +54,11 @@ class Cycle:
         """Takes a pod that is in flight, and leaves it assumed, parked or backing off."""
         started_at = self._clock()
         profile = self._profiles[entry.pod.scheduler_name]
+        entry.attempts += 1
         try:
             if self._is_gated(profile, entry):
+                entry.attempts -= 1
                 return None
-            entry.attempts += 1
             return self._decide(profile, entry, started_at)
         except PluginError as error:
             log.debug("Plugin failed", pod=entry.pod.key, exc_info=True)
@@ -122,7 +124,8 @@ class Cycle:
         self, profile: Profile, entry: Entry, message: str, diagnosis: Diagnosis, started_at: float
     ) -> FollowUp | None:
         self._metrics.algorithm_seconds.observe(self._clock() - started_at)
-        remedy, answered = _post_filter(profile, entry.pod, diagnosis)
+        disturbances = self._state.disturbances
+        remedy, awaited = post_filter(profile, entry.pod, diagnosis)
         node_name = diagnosis.nominated_node if remedy.nominated_node is None else remedy.nominated_node
         if remedy.nominated_node:
             # They counted on room that this pod will now take. Without a nomination they may preempt again.
@@ -132,29 +135,10 @@ class Cycle:
                     self._state.queue.activate(rival)
         condition = Condition(UNSCHEDULABLE, f"{message} {remedy.message}".rstrip())
         self._outcomes.failed(entry, condition, started_at, nominated_node=node_name)
-        self._state.queue.park(entry, {*diagnosis.plugins, *answered}, alarm_seconds=remedy.retry_seconds)
+        self._state.queue.park(entry, {*diagnosis.plugins, *awaited}, alarm_seconds=remedy.retry_seconds)
+        if self._state.disturbances != disturbances:  # a plugin recalled a pod, before this one could be woken
+            self._state.queue.activate(entry)
         return FollowUp(entry, node_name, remedy.action) if remedy.action else None
-
-
-def _post_filter(profile: Profile, pod: Pod, diagnosis: Diagnosis) -> tuple[Remedy, list[Plugin]]:
-    """Also returns the plugins that had something to say. Only their changes can help the pod."""
-    combined = Remedy()
-    answered: list[Plugin] = []
-    for plugin in profile.timed("PostFilter", profile.post_filter):
-        try:
-            remedy = plugin.post_filter(pod, diagnosis)
-            if remedy != Remedy() and remedy.awaits_changes:
-                answered.append(plugin)
-            if remedy.nominated_node:
-                return remedy, answered
-        except Exception as error:
-            raise PluginError("PostFilter", plugin, error) from error
-        combined = Remedy(
-            message=", ".join(filter(None, [combined.message, remedy.message])),
-            nominated_node=combined.nominated_node if remedy.nominated_node is None else "",
-            retry_seconds=min(filter(None, [combined.retry_seconds, remedy.retry_seconds]), default=None),
-        )
-    return combined, answered
 
 
 def _log_judgement(pod: Pod, feasible: NodeView, scores: Mapping[str, Scores]) -> None:

@@ -62,12 +62,12 @@ class Diagnosis(Protocol):
 
 
 class Remedy(NamedTuple):
-    """From PostFilter. A remedy that names a node ends the PostFilter phase.
+    """From PostFilter. A remedy that names a node or has an action ends the PostFilter phase.
 
     `nominated_node` None keeps the pod's nomination and "" clears it. `message` is appended to the pod's condition.
-    `retry_seconds` tries the pod again after that long, even if nothing has changed. An empty remedy says that the
-    plugin has no interest in the pod, which is then not woken for the plugin's sake. `awaits_changes`
-    False says the second alone.
+    `retry_seconds` tries the pod again after that long, even if nothing has changed. With `awaits_changes`, the
+    plugin's `wakes_on` and `watches` wake the pod too. An empty remedy says that the plugin has no interest in the pod,
+    which loses its nomination if no other plugin has any.
 
     `action` runs off the cycle. It is given the write of the nomination, to await before anything else: that answers
     False if the pod no longer waits for the room. If the action raises, the pod is tried again after its backoff.
