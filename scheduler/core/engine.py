@@ -29,9 +29,9 @@ from scheduler.model.pod import Pod
 T = TypeVar("T")
 
 # How far decisions run ahead of their writes. An urgent pod waits for no more than these.
-LOOK_AHEAD = 64
+LOOK_AHEAD = 48
 # The longest that decisions keep the event loop from watches and the Lease, bar a single slow one.
-TURN_SECONDS = 0.005
+TURN_SECONDS = 0.01
 # Unused counts are freed, and every parked pod is tried in case a plugin named too few changes.
 SWEEP_SECONDS = 300
 
@@ -48,6 +48,8 @@ class Engine:
         self.registry = registry
         self.scheduler_names = frozenset(plan.scheduler_name for plan in config.profiles)
         self.may_schedule = asyncio.Event()
+        self.up_to_date = asyncio.Event()  # while clear, no decision is made, but those already made are carried out
+        self.up_to_date.set()
         self._clock = clock
         self._cluster = Cluster()
         self._shared: dict[Callable[[Handle], Any], Any] = {}
@@ -90,18 +92,26 @@ class Engine:
     @property
     def saturated(self) -> bool:
         """Whether pods are waiting for the API server, which should then spend its time on them."""
-        return self.may_schedule.is_set() and (self.state.queue.backlog > 0 or self.unanswered > self._look_ahead // 2)
+        return self.may_schedule.is_set() and (self.state.queue.backlog > 0 or not self._has_room)
+
+    @property
+    def _has_room(self) -> bool:
+        """Decisions are made in runs: taken one by one between writes, each costs nearly twice the CPU."""
+        return self.unanswered <= self._look_ahead // 2
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._sweep())
             while True:
+                await self.up_to_date.wait()
                 await self.may_schedule.wait()
                 self._work.clear()
                 self._take_turn(tasks)
                 await self._until_more_work()
 
     def _take_turn(self, tasks: asyncio.TaskGroup) -> None:
+        if not self._has_room:
+            return
         ends = self._clock() + TURN_SECONDS
         for _ in range(self._look_ahead):
             if self.unanswered >= self._look_ahead or self._clock() > ends or not (entry := self.state.queue.pop()):
@@ -114,7 +124,7 @@ class Engine:
                     tasks.create_task(self._follow_up(follow_up))
 
     async def _until_more_work(self) -> None:
-        seconds = self.state.queue.next_due() - self._clock() if self.unanswered < self._look_ahead else SWEEP_SECONDS
+        seconds = self.state.queue.next_due() - self._clock() if self._has_room else SWEEP_SECONDS
         if seconds <= 0 or self._work.is_set():
             await asyncio.sleep(0)
             return

@@ -14,7 +14,7 @@ from typing import Any
 import aiohttp
 import kopf
 
-from scheduler.core.state import State
+from scheduler.core.engine import Engine
 from scheduler.framework import POD, ApiError
 from scheduler.kube.client import CONNECT_SECONDS, PAGE_SIZE, SILENCE_SECONDS, WATCH_SECONDS, Client, failure_of
 from scheduler.kube.freshness import Freshness
@@ -26,17 +26,22 @@ SOURCE = "unscheduled pods"
 RETRY_SECONDS = 0.5
 # Without a request or a delivery for this long, kopf has stopped working.
 DEAF_SECONDS = 5
+# kopf takes in one event for each turn of the loop, and every bind causes one. A new pod queues behind those, so
+# decisions pause when kopf is this many binds behind.
+MAX_LAG = 192
 
 
 class Operator:
     """`take_signals` is called whenever kopf has installed its own signal handlers."""
 
-    def __init__(self, client: Client, freshness: Freshness, state: State, take_signals: Callable[[], None]) -> None:
+    def __init__(self, client: Client, freshness: Freshness, engine: Engine, take_signals: Callable[[], None]) -> None:
         self._client = client
         self._freshness = freshness
-        self._state = state
+        self._state = engine.state
+        self._up_to_date = engine.up_to_date
         self._take_signals = take_signals
         self._known: set[str] = set()
+        self._overtaken: set[str] = set()  # known pods that the other watch has shown bound
         self._awaited: set[str] = set()
         self._departed: set[str] | None = None  # while a check is under way
         self._checked = False
@@ -69,6 +74,12 @@ class Operator:
             await asyncio.sleep(RETRY_SECONDS)
             self._last_active = time.monotonic()
 
+    def note_bound(self, uid: str) -> None:
+        if uid in self._known:
+            self._overtaken.add(uid)
+            if len(self._overtaken) > MAX_LAG:
+                self._up_to_date.clear()
+
     def _registry(self) -> kopf.OperatorRegistry:
         registry = kopf.OperatorRegistry()
         logins = itertools.count()
@@ -80,7 +91,7 @@ class Operator:
             session = self._client.new_session(self._observe)
             return kopf.AiohttpSession(aiohttp_session=session, server=self._client.credentials.server)
 
-        @kopf.on.event("", "v1", "pods", registry=registry)
+        @kopf.on.event("", "v1", "pods", registry=registry, when=self._is_news)
         async def on_pod(event: kopf.RawEvent, **_: Any) -> None:
             try:
                 self._deliver(event)
@@ -88,6 +99,14 @@ class Operator:
                 self._fail(error)
 
         return registry
+
+    def _is_news(self, **kwargs: Any) -> bool:
+        """Half of all events only echo a bind. Calling a handler is a third of what an event costs in kopf."""
+        uid = kwargs["uid"]
+        if kwargs["type"] == "DELETED" and uid in self._overtaken:
+            self._forget(uid)
+            return False
+        return True
 
     def _deliver(self, event: kopf.RawEvent) -> None:
         uid = event["object"]["metadata"]["uid"]
@@ -97,14 +116,24 @@ class Operator:
             self._known.add(uid)
             if pod := parse_or_log(POD, event["object"]):
                 self._state.set_pending(pod)
+            self._stop_awaiting(uid)
+
+    def _stop_awaiting(self, uid: str) -> None:
         if uid in self._awaited:
             self._awaited.remove(uid)
             if not self._awaited:
                 self._progress.set()
 
     def _remove(self, uid: str) -> None:
-        self._known.discard(uid)
         self._state.remove_pending(uid)
+        self._forget(uid)
+
+    def _forget(self, uid: str) -> None:
+        self._known.discard(uid)
+        self._stop_awaiting(uid)
+        self._overtaken.discard(uid)
+        if len(self._overtaken) <= MAX_LAG // 2:
+            self._up_to_date.set()
         if self._departed is not None:
             self._departed.add(uid)
 

@@ -58,7 +58,7 @@ class Service:
         election = config.settings.leader_election
         self._lease = Lease(client, election, self._reconsider) if election.leader_elect else None
         self._freshness = freshness = Freshness(self._reconsider)
-        self._operator = Operator(client, freshness, engine.state, self._take_signals)
+        self._operator = Operator(client, freshness, engine, self._take_signals)
         self._bound = Informer(client, freshness, POD, key=by_uid, apply=self._apply_bound, fields=BOUND)
         self._informers = [
             Informer(client, freshness, kind, key=by_name, apply=partial(engine.state.set_object, kind))
@@ -178,6 +178,7 @@ class Service:
             self._engine.state.remove_bound(uid)
         else:
             self._engine.state.set_bound(pod)
+            self._operator.note_bound(uid)
 
     def _take_signals(self) -> None:
         for number in (signal.SIGTERM, signal.SIGINT):
