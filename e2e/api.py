@@ -6,6 +6,7 @@ import http.client
 import json
 import select
 import ssl
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from pathlib import Path
@@ -26,6 +27,7 @@ KINDS = {
     "ReplicationController": ("v1", "replicationcontrollers", True),
     "Service": ("v1", "services", True),
     "ServiceAccount": ("v1", "serviceaccounts", True),
+    "CustomResourceDefinition": ("apiextensions.k8s.io/v1", "customresourcedefinitions", False),
     "DaemonSet": ("apps/v1", "daemonsets", True),
     "Deployment": ("apps/v1", "deployments", True),
     "ReplicaSet": ("apps/v1", "replicasets", True),
@@ -33,11 +35,14 @@ KINDS = {
     "Job": ("batch/v1", "jobs", True),
     "Lease": ("coordination.k8s.io/v1", "leases", True),
     "Event": ("events.k8s.io/v1", "events", True),
+    "FlowSchema": ("flowcontrol.apiserver.k8s.io/v1", "flowschemas", False),
     "RuntimeClass": ("node.k8s.io/v1", "runtimeclasses", False),
     "PodDisruptionBudget": ("policy/v1", "poddisruptionbudgets", True),
     "ClusterRole": ("rbac.authorization.k8s.io/v1", "clusterroles", False),
     "ClusterRoleBinding": ("rbac.authorization.k8s.io/v1", "clusterrolebindings", False),
+    "Role": ("rbac.authorization.k8s.io/v1", "roles", True),
     "PriorityClass": ("scheduling.k8s.io/v1", "priorityclasses", False),
+    "PodGroup": ("scheduling.x-k8s.io/v1alpha1", "podgroups", True),
     "CSIDriver": ("storage.k8s.io/v1", "csidrivers", False),
     "CSINode": ("storage.k8s.io/v1", "csinodes", False),
     "CSIStorageCapacity": ("storage.k8s.io/v1", "csistoragecapacities", True),
@@ -55,15 +60,22 @@ class ApiError(Exception):
 
 
 class Api:
-    """`namespace` is the one used when neither a call nor its object names another."""
+    """The kubeconfig has one cluster and one user, and refers to no file: `kubectl config view --minify --flatten`.
+
+    `namespace` is the one used when neither a call nor its object names another.
+    """
 
     def __init__(self, kubeconfig, namespace="default"):
         config = yaml.safe_load(Path(kubeconfig).read_text())
-        cluster = config["clusters"][0]["cluster"]
+        cluster, user = config["clusters"][0]["cluster"], config["users"][0]["user"]
         self.namespace = namespace
         self.server = cluster["server"]
         self.tls = ssl.create_default_context(cadata=base64.b64decode(cluster["certificate-authority-data"]).decode())
-        self.headers = {"Authorization": f"Bearer {config['users'][0]['user']['token']}"}
+        self.headers = {"Authorization": f"Bearer {user['token']}"} if "token" in user else {}
+        if "client-certificate-data" in user:
+            with tempfile.NamedTemporaryFile(buffering=0) as pem:
+                pem.write(b"\n".join(base64.b64decode(user[f"client-{part}-data"]) for part in ("certificate", "key")))
+                self.tls.load_cert_chain(pem.name)
         self._idle = []
 
     def within(self, namespace):

@@ -1,4 +1,4 @@
-"""Finds etcd and the Kubernetes servers, installing them from conda-forge on first use."""
+"""Finds etcd, the Kubernetes servers and other tools, installing them from conda-forge on first use."""
 
 import fcntl
 import os
@@ -10,6 +10,13 @@ from pathlib import Path
 PROGRAMS = ("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler")
 INSTALLERS = ("micromamba", "mamba", "conda")
 DEFAULT_VERSION = "1.34.3"
+# Program: its package in conda-forge.
+TOOLS = {
+    "actionlint": "actionlint=1.7.12",
+    "helm": "kubernetes-helm=4.2.0",
+    "kubectl": f"kubernetes-client={DEFAULT_VERSION}",
+}
+HINTS = dict.fromkeys(["prometheus", "promtool"], "On Debian and Ubuntu: apt-get install prometheus")
 
 
 class BinariesUnavailable(Exception):
@@ -25,39 +32,50 @@ def find_binaries():
         return folder
 
     version = os.environ.get("BERTH_KUBERNETES_VERSION") or DEFAULT_VERSION
+    packages = [f"kubernetes-server={version}", f"kubernetes-client={version}", "etcd"]
+    otherwise = f"set BERTH_CONTROL_PLANE_DIR to a folder that holds {', '.join(PROGRAMS)}"
+    return _environment(f"kubernetes-{version}", packages, otherwise)
+
+
+def find_tool(name):
+    """The path of a program: beside a control plane that was named, on PATH, or else from conda-forge."""
+    folders = filter(None, [os.environ.get("BERTH_CONTROL_PLANE_DIR"), os.environ.get("PATH")])
+    if path := shutil.which(name, path=os.pathsep.join(map(os.path.expanduser, folders))):
+        return Path(path).absolute()
+    if name not in TOOLS:
+        raise BinariesUnavailable(f"{name} is needed, and is not on PATH. {HINTS.get(name, '')}".strip())
+    return _environment(TOOLS[name].replace("=", "-"), [TOOLS[name]], f"put {name} on PATH") / name
+
+
+def _environment(name, packages, otherwise):
+    """The bin folder of a conda environment in the user's cache."""
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "berth"
-    prefix = cache / f"kubernetes-{version}"
+    prefix = cache / name
     # A conda environment can't be moved into place once complete, so a file written last marks it as whole.
     complete = prefix / "complete"
     if not complete.exists():
-        installer = _find_installer()
+        installer = next(filter(None, map(shutil.which, INSTALLERS)), None)
+        if installer is None:
+            raise BinariesUnavailable(
+                f"Install micromamba, mamba or conda, which will fetch {' '.join(packages)} from conda-forge, "
+                f"or {otherwise}."
+            )
         cache.mkdir(parents=True, exist_ok=True)
         with (cache / "install.lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not complete.exists():
-                _install(installer, prefix, version)
+                _install(installer, prefix, packages, otherwise)
                 complete.touch()
     return prefix / "bin"
 
 
-def _find_installer():
-    for name in INSTALLERS:
-        if path := shutil.which(name):
-            return path
-    raise BinariesUnavailable(
-        "A local control plane is needed. Install micromamba, mamba or conda, which will fetch one from conda-forge, "
-        f"or set BERTH_CONTROL_PLANE_DIR to a folder that holds {', '.join(PROGRAMS)}."
-    )
-
-
-def _install(installer, prefix, version):
-    print(f"Installing Kubernetes {version} and etcd from conda-forge into {prefix}", file=sys.stderr)
+def _install(installer, prefix, packages, otherwise):
+    print(f"Installing {' '.join(packages)} from conda-forge into {prefix}", file=sys.stderr)
     shutil.rmtree(prefix, ignore_errors=True)
-    packages = [f"kubernetes-server={version}", f"kubernetes-client={version}", "etcd"]
     command = [installer, "create", "--yes", "--quiet", "--prefix", prefix, "--override-channels", "-c", "conda-forge"]
     done = subprocess.run([*command, *packages], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
     if done.returncode != 0:
         raise BinariesUnavailable(
             f"{Path(installer).name} could not install {' '.join(packages)}:\n{done.stdout.strip()}\n"
-            f"To use your own, set BERTH_CONTROL_PLANE_DIR to a folder that holds {', '.join(PROGRAMS)}."
+            f"To use your own, {otherwise}."
         )

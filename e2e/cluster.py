@@ -1,14 +1,18 @@
 """One scenario's view of a running cluster: its own namespace, and verbs in which to tell a story."""
 
+import re
 import secrets
+from functools import cached_property
 
 from e2e.api import KINDS
-from e2e.simulator import condition
+from e2e.simulator import condition, is_simulated
 from e2e.waiting import wait_until
 
 # Two seconds, plus the backoff after a third failure. Far short of any periodic sweep.
 AT_ONCE_SECONDS = 6
 NOT_READY = "node.kubernetes.io/not-ready"
+# On a cluster with real nodes, this taint keeps the scenarios' pods off them.
+REAL_NODE = "berth.example/real-node"
 POD_OWNERS = ("Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "Job", "ReplicationController")
 
 
@@ -121,11 +125,13 @@ class Cluster:
         def settled(pod):
             found = condition(pod, "PodScheduled")
             refused = (found.get("status"), found.get("reason")) == ("False", reason)
-            return "nodeName" in pod["spec"] or (refused and saying in found.get("message", ""))
+            return "nodeName" in pod["spec"] or (
+                refused and saying in self._without_real_nodes(found.get("message", ""))
+            )
 
         pod = self.wait_pod(name, settled, what=f"to be {reason}, saying {saying!r}", **options)
         assert "nodeName" not in pod["spec"], f"pod {name} should be Pending, but is bound to {pod['spec']['nodeName']}"
-        return condition(pod, "PodScheduled")["message"]
+        return self._without_real_nodes(condition(pod, "PodScheduled")["message"])
 
     def wait_decided(self, count, *, labels="", timeout=AT_ONCE_SECONDS):
         """Waits until `count` pods are each bound or refused. Returns the placements of the bound ones."""
@@ -154,7 +160,8 @@ class Cluster:
         __tracebackhide__ = True
 
         def wanted(events):
-            return next((event for event in events if event["reason"] == reason and saying in event["note"]), None)
+            events = (event for event in events if event["reason"] == reason)
+            return next((event for event in events if saying in self._without_real_nodes(event["note"])), None)
 
         what = f"a {reason} Event about {name}, saying {saying!r}"
         return wanted(wait_until(lambda: self.events(name), wanted, what=what, timeout=timeout))
@@ -168,6 +175,19 @@ class Cluster:
             timeout=timeout,
             show=_summary,
         )
+
+    @cached_property
+    def _real_nodes(self):
+        return sum(not is_simulated(node) for node in self.api.list("Node"))
+
+    def _without_real_nodes(self, message):
+        """A refusal as it would read if the cluster held only the scenario's nodes."""
+        if "untolerated taint" not in message or not self._real_nodes:
+            return message
+        reasons = r"node\(s\) had untolerated taint\(s\)|Preemption is not helpful for scheduling"
+        counts = rf"\d+(?= nodes are available| (?:{reasons}))"
+        message = re.sub(counts, lambda count: str(int(count[0]) - self._real_nodes), message)
+        return re.sub(rf", 0 (?:{reasons})|\b0 (?:{reasons}), ", "", message)
 
 
 def is_decided(pod):

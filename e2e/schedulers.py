@@ -50,6 +50,9 @@ class Scheduler(Process):
             response = connection.getresponse()
             return response.status, response.read().decode()
 
+    def log_size(self):
+        return self.log_path.stat().st_size
+
     def records(self, offset=0):
         """The log's complete JSON lines, from a byte offset."""
         return [json.loads(line) for line in self.log(offset).split("\n")[:-1] if line.startswith("{")]
@@ -61,7 +64,13 @@ class Scheduler(Process):
 
 
 class Berth(Scheduler):
+    # `pytest --chart` sets this to a function from a control plane to the chart's release on it.
+    release_on = None
+
     def _command(self, config, kubeconfig, debug):
+        if Berth.release_on and kubeconfig == self.plane.scheduler_kubeconfig:
+            release = Berth.release_on(self.plane)
+            config, kubeconfig = release.configuration(config), release.kubeconfig
         return [
             Path(sys.executable).with_name("berth"),
             "run",

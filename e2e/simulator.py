@@ -27,6 +27,8 @@ class NodeSimulator:
     Only the controller manager cares for `heartbeats`: without them, nodes are not written to at all.
     """
 
+    _simulates = staticmethod(is_simulated)
+
     def __init__(self, api, *, heartbeats=True):
         self._api = api
         self._heartbeats = heartbeats
@@ -85,7 +87,7 @@ class NodeSimulator:
                 raise
 
     def _tend_node(self, node):
-        if not is_simulated(node):
+        if not self._simulates(node):
             return
         self._nodes.add(node["metadata"]["name"])
         if self._heartbeats and condition(node, "Ready").get("status") != "True":
@@ -114,7 +116,7 @@ class NodeSimulator:
 
     def _runs_here(self, name):
         # The node watch may trail the pod watch, so a name not seen yet is looked up.
-        return name and (name in self._nodes or ((node := self._api.get("Node", name)) and is_simulated(node)))
+        return name and (name in self._nodes or ((node := self._api.get("Node", name)) and self._simulates(node)))
 
     def _write_status(self, kind, item, status):
         metadata = item["metadata"]
@@ -150,6 +152,7 @@ def _running(pod):
             "image": container["image"],
             "ready": True,
             "started": True,
+            "restartCount": 0,
             "state": {"running": {"startedAt": started}},
             "resources": container["resources"],
             "allocatedResources": container["resources"].get("requests"),
