@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: help demo cluster test lint bench parity
+.PHONY: help demo cluster test lint bench parity e2e-kind image manifest
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-8s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -28,6 +28,15 @@ bench: $(INSTALLED) ## Race Berth against kube-scheduler (ARGS=--help lists the 
 
 parity: $(INSTALLED) ## Compare Berth's decisions with kube-scheduler's
 	@$(BIN)/python -m e2e.parity $(ARGS)
+
+e2e-kind: $(INSTALLED) ## Install the image and chart on a new kind cluster, and run the scenarios there
+	@$(BIN)/python -m e2e.install.kind $(ARGS)
+
+image: $(INSTALLED) ## Build the image with buildah, and have it schedule a pod on a local control plane
+	@$(BIN)/python -m e2e.install.image $(ARGS)
+
+manifest: $(INSTALLED) ## Render deploy/berth.yaml from the chart
+	@$(BIN)/python -m e2e.install.chart
 
 $(INSTALLED): pyproject.toml
 	@test -x $(BIN)/pip || $(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || { \

@@ -8,7 +8,7 @@ pytestmark = pytest.mark.usefixtures("scheduler")
 
 
 def test_other_schedulers_pod_is_left_alone(cluster):
-    cluster.add(node("a"), pod("theirs", scheduler="default-scheduler"))
+    cluster.add(node("a"), pod("theirs", scheduler="another"))
     version = cluster.pod("theirs")["metadata"]["resourceVersion"]
     # Pods are taken in order, so by the time that this one is bound the other has had its turn.
     cluster.add(pod("ours"))
