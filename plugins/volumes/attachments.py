@@ -52,14 +52,7 @@ class Attachments:
             if csi := as_csi(disk):
                 yield csi.driver, csi
         for key in pod.volumes.claims:
-            claim = self._storage.claim(key)
-            if claim is None:
-                yield ANY_DRIVER, key
-            elif volume := self._storage.volumes.get(claim.volume_name):
-                if volume.csi:
-                    yield volume.csi.driver, volume.csi
-            else:
-                yield from ((driver, claim.volume_name or key) for driver in self._drivers_of(claim.class_name))
+            yield from self._needs_of_claim(key)
 
     def used(self, driver: str, pods: Iterable[Pod]) -> set[Occupant]:
         return {occupant for pod in pods for each, occupant in self.needs(pod) if each in (driver, ANY_DRIVER)}
@@ -77,12 +70,14 @@ class Attachments:
                 leftovers[occupant] = attachment
         return leftovers
 
-    def users(self, occupant: Occupant) -> Holding:
-        """Counts the pods that use it."""
+    def users(self, driver: str, occupant: Occupant) -> Holding:
+        """Counts the pods for which it takes a slot of the driver."""
         charges: list[Hashable] = [occupant] if isinstance(occupant, ClaimKey) else []
         if isinstance(occupant, CsiVolume):
             charges += as_disks(occupant)
-        charges += (claim.key for name in self._volume_names(occupant) for claim in self._storage.claims_naming[name])
+        for claim in (claim for name in self._volume_names(occupant) for claim in self._storage.claims_naming[name]):
+            if any(each in (driver, ANY_DRIVER) for each, _ in self._needs_of_claim(claim.key)):
+                charges.append(claim.key)
         return Holding(dict.fromkeys(charges, 1))
 
     def attached_to(self, driver: str, occupant: Occupant) -> list[str]:
@@ -106,6 +101,13 @@ class Attachments:
                 room=NodeFunction(room),
             )
         return self._columns[driver]
+
+    def _needs_of_claim(self, key: ClaimKey) -> list[tuple[str, Occupant]]:
+        if (claim := self._storage.claim(key)) is None:
+            return [(ANY_DRIVER, key)]
+        if volume := self._storage.volumes.get(claim.volume_name):
+            return [(volume.csi.driver, volume.csi)] if volume.csi else []
+        return [(driver, claim.volume_name or key) for driver in self._drivers_of(claim.class_name)]
 
     def _volume_names(self, occupant: Occupant) -> list[str]:
         if isinstance(occupant, CsiVolume):

@@ -68,14 +68,17 @@ class NodeVolumeLimits(FilterPlugin, PostFilterPlugin):
         if not (diagnosis.nominated_node and pod.volumes.charges()):
             return Remedy()
         node = self.handle.nodes.named([diagnosis.nominated_node])
-        if not diagnosis.reasons(node).get(OVER_LIMIT):
+        residents = node.residents()
+        later = node.without(residents[np.array([each.terminating for each in residents], np.bool_)])
+        if not diagnosis.reasons(later).get(OVER_LIMIT):
             return Remedy()
-        name, pods = node[0].name, node.pods_on(0)
+        name = node[0].name
         detaching = False
         for driver, wanted in self._wanted(pod, {driver for driver, _ in self._books.needs(pod)}):
-            leftovers = self._books.leftovers(driver, name, pods)
+            leftovers = self._books.leftovers(driver, name, residents)
             stuck = {occupant for occupant, attachment in leftovers.items() if self._is_stuck(attachment)}
-            staying, limit = self._books.used(driver, pods) | stuck | wanted, self._books.limit(driver, name)
+            staying = self._books.used(driver, later.pods_on(0)) | stuck | wanted
+            limit = self._books.limit(driver, name)
             if len(staying) > limit:
                 return Remedy()
             detaching |= len(staying.union(leftovers)) > limit
@@ -95,7 +98,7 @@ class NodeVolumeLimits(FilterPlugin, PostFilterPlugin):
         limit = bare.evaluate(columns.limit)
         total, adds_a_volume = bare.evaluate(columns.used), np.zeros(len(nodes), np.bool_)
         for occupant in wanted:
-            users = books.users(occupant)
+            users = books.users(driver, occupant)
             in_use, attached = bare.count(users) > 0, nodes.has_name(books.attached_to(driver, occupant))
             total = total + ~(in_use | attached)
             adds_a_volume |= (nodes.count(users) == 0) & (in_use | ~attached)
