@@ -1,0 +1,1 @@
+"""Scenarios with claims, volumes and attach limits."""
