@@ -159,6 +159,8 @@ class ControlPlane:
             "--kube-api-qps=1000",
             "--kube-api-burst=1000",
             "--node-monitor-period=1s",
+            # The volume controller tries a claim again only at this sweep, if it lost a race for it.
+            "--pvclaimbinder-sync-period=1s",
             f"--root-ca-file={self.certificate}",
             f"--flex-volume-plugin-dir={self.folder / 'flex-volumes'}",
         )
