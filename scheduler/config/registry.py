@@ -60,4 +60,6 @@ class InstalledPlugins(Registry):
             raise InputError(f"plugin {name} ({entry.value}) can't be loaded: {error!r}") from None
         if not (isinstance(plugin, type) and issubclass(plugin, Plugin)):
             raise InputError(f"plugin {name} ({entry.value}) is not a subclass of scheduler.framework.Plugin")
+        if missing := ", ".join(sorted(getattr(plugin, "__abstractmethods__", ()))):
+            raise InputError(f"plugin {name} ({entry.value}) doesn't define {missing}")
         return plugin

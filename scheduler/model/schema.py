@@ -66,10 +66,14 @@ def describe(error: ValidationError, root: str = "") -> list[str]:
     lines = []
     for fault in error.errors(include_input=False, include_url=False):
         steps = [*fault["loc"], *([fault["ctx"]["field"]] if fault["type"] == "unknown_field" else [])]
-        path = root + "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps)
+        path = root + "".join(f".{step}" if _is_plain(step) else f"[{step!r}]" for step in steps)
         cause = _CAUSES.get(fault["type"]) or fault["msg"].removeprefix("Value error, ")
         lines.append(f"{path.lstrip('.')}: {cause}" if path else cause)
     return lines
+
+
+def _is_plain(step: str | int) -> bool:
+    return isinstance(step, str) and step.isprintable()
 
 
 # pydantic words these in terms of Python types, which mean nothing to the author of a YAML file.
