@@ -13,6 +13,7 @@ from e2e import builders
 from scheduler.config.load import parse_config
 from scheduler.config.registry import InstalledPlugins
 from scheduler.core.engine import Engine
+from scheduler.core.profile import Profile
 from scheduler.model.pod import parse_pod
 from tests.objects import Objects, key_of, name_of
 from tests.outlet import Fault, RecordingOutlet
@@ -44,8 +45,9 @@ class Cluster:
             builders.profile(plugins={"multiPoint": {"enabled": enabled}})
         )
         self.outlet = RecordingOutlet(self.objects, self.loop)
+        self.config = parse_config(document, registry(*plugins))
         self.engine = Engine(
-            parse_config(document, registry(*plugins)),
+            self.config,
             self.outlet,
             clock=self.objects.now,
             random=Random(seed),
@@ -176,6 +178,10 @@ class Cluster:
         """The `reason` and `message` of a pod's PodScheduled=False, or None."""
         return parse_pod(self.get(name)).condition
 
+    def why_pending(self, name):
+        """The condition's message, without what preemption adds to it."""
+        return self.condition(name).message.partition(" preemption: ")[0]
+
     def nomination(self, name):
         return parse_pod(self.get(name)).nominated_node
 
@@ -185,6 +191,10 @@ class Cluster:
     def requests(self, *verbs):
         """What this engine has asked of the API server, in order, whether or not it succeeded."""
         return [request for request in self.outlet.requests if not verbs or request.verb in verbs]
+
+    def profile(self):
+        """Another copy of the first profile's plugins, to call directly on `engine.nodes`."""
+        return Profile(self.config.profiles[0], self.engine)
 
     def metric(self, name, **labels):
         return self.engine.registry.get_sample_value(name, labels)
