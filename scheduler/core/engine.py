@@ -177,6 +177,9 @@ class Engine:
     def resident(self, uid: str) -> Pod | None:
         return self._cluster.resident(uid)
 
+    def nominee(self, uid: str) -> Pod | None:
+        return self._cluster.nominee(uid)
+
     def recall(self, pod: Pod) -> bool:
         return self.state.recall(pod.uid)
 

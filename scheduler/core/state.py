@@ -54,7 +54,10 @@ class State:
     def set_object(self, kind: Kind[Any], key: ObjectKey, value: Any | None) -> None:
         """Sets or (None) removes an object of any kind but Pod."""
         if kind is NODE:
-            self._disturb(self.cluster.remove_node(key[1]) if value is None else self.cluster.set_node(value))
+            change = self.cluster.remove_node(key[1]) if value is None else self.cluster.set_node(value)
+            self._disturb(change)
+            if change:  # it may be of no use to its nominees any more
+                self._hurry_nominees(key[1])
         elif self.cluster.store(kind).put(key, value):
             self.disturbances += 1
             self.queue.wake(kind)
@@ -156,11 +159,13 @@ class State:
     def _free_room(self, uid: str) -> None:
         pod = self.cluster.resident(uid)
         self._disturb(self.cluster.remove_resident(uid))  # another decision may rest on this pod's presence
-        if pod and self.cluster.nominees:
-            # Another scheduler may take the room, so a pod that preempted for it doesn't wait out a backoff.
-            for entry in self.nominees_on(pod.node_name):
-                if self.queue.waits(entry):
-                    self.queue.activate(entry)
+        if pod:  # another scheduler may take the room, so a pod that preempted for it doesn't wait out a backoff
+            self._hurry_nominees(pod.node_name)
+
+    def _hurry_nominees(self, node_name: str) -> None:
+        for entry in self.nominees_on(node_name) if self.cluster.nominees else ():
+            if self.queue.waits(entry):
+                self.queue.activate(entry)
 
     def _drop_pending(self, uid: str) -> None:
         self.queue.remove(uid)

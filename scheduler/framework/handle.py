@@ -42,5 +42,8 @@ class Handle(Protocol):
     def resident(self, uid: str) -> Pod | None:
         """The latest version of a bound or assumed pod."""
 
+    def nominee(self, uid: str) -> Pod | None:
+        """A pending pod that holds room, with the nominated node as its `node_name`."""
+
     def recall(self, pod: Pod) -> bool:
         """Returns an assumed pod to the queue, unless its bind has been sent. Views made before are void after it."""
