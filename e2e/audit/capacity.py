@@ -1,4 +1,4 @@
-"""No node holds more than it has: resources, pod slots, host ports and volume attachments."""
+"""No node holds more than it has: resources, pod slots, host ports and volumes."""
 
 import functools
 import itertools
@@ -7,7 +7,7 @@ import re
 from collections import Counter, defaultdict
 from fractions import Fraction
 
-from e2e.audit.selectors import full_name
+from e2e.audit.selectors import accepts, full_name
 
 SCALES = {suffix: Fraction(1000) ** power for power, suffix in enumerate(["n", "u", "m", "", *"kMGTPE"], start=-3)}
 SCALES |= {f"{letter}i": 1024**power for power, letter in enumerate("KMGTPE", start=1)}
@@ -92,6 +92,21 @@ def attachments(pods, claims, volumes, csi_nodes):
             count, limit = len(handles[node, driver["name"]]), driver.get("allocatable", {}).get("count", math.inf)
             if count > limit:
                 yield f"{node} has {count} volumes of {driver['name']}, over its attach limit of {limit}"
+
+
+def volume_rules(pods, nodes, claims, volumes):
+    """Every pod is where its bound volumes are, and alone with a ReadWriteOncePod claim."""
+    specs, users = {full_name(claim): claim["spec"] for claim in claims}, defaultdict(list)
+    for pod in pods:
+        node = pod["spec"]["nodeName"]
+        for claim in specs.keys() & _claims_of(pod):
+            users[claim].append(full_name(pod))
+            volume = volumes.get(specs[claim].get("volumeName"), {"spec": {}})
+            if not accepts(({}, volume["spec"].get("nodeAffinity", {}).get("required")), nodes[node]):
+                yield f"{full_name(pod)} is on {node}, out of reach of the volume of {claim}"
+    for claim, names in users.items():
+        if len(names) > 1 and "ReadWriteOncePod" in specs[claim]["accessModes"]:
+            yield f"{' and '.join(names)} share the ReadWriteOncePod claim {claim}"
 
 
 def _claims_of(pod):

@@ -38,8 +38,8 @@ def frozen(process):
 
 def test_stateful_set_comes_up_on_local_volumes_and_returns_to_them(cluster, storage, scheduler):
     local = storage.add_class("local", v.NO_PROVISIONER)
-    cluster.add(*map(node, "abcd"))
-    storage.add_available(*(v.local_volume(storage.name(host), local, host) for host in "abc"))
+    storage.add_available(*(v.local_volume(storage.name(host), local, host) for host in "abcd"))
+    cluster.add(*map(node, ["a", "b", "c", "diskless"]))
     cluster.add(v.stateful_set("db", local, replicas=4))
     placements = cluster.wait_placed(3, timeout=BINDING_SECONDS)
     assert sorted(placements.values()) == ["a", "b", "c"]
@@ -47,7 +47,7 @@ def test_stateful_set_comes_up_on_local_volumes_and_returns_to_them(cluster, sto
 
     (last,) = {f"db-{index}" for index in range(4)} - placements.keys()
     cluster.wait_pending(last, f"4 node(s) {NO_VOLUME}")
-    cluster.add(v.local_volume(storage.name("d"), local, "d"))
+    cluster.add(node("d"))
     assert cluster.wait_bound(last, timeout=BINDING_SECONDS) == "d"
 
     cluster.api.delete("Pod", gracePeriodSeconds=0)

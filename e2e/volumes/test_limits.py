@@ -1,5 +1,7 @@
 """No node gets more volumes than its drivers can attach."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from e2e.audit import audit
@@ -90,15 +92,18 @@ def test_burst_with_nodes_joining_takes_no_node_past_its_limit(cluster, storage)
     cluster.add(csi_node("node-0", {DRIVER: limit}), node("node-0"))
     storage.add_bound(*names)
 
-    def was_considered(node_count):
+    def is_refused_or_overfilled(name):
         pods = cluster.api.list("Pod")
-        refused = any(f"0/{node_count} " in condition(each, "PodScheduled").get("message", "") for each in pods)
-        return refused or f"node-{node_count - 1}" in {each["spec"].get("nodeName") for each in pods}
+        refused = any("registered" in condition(each, "PodScheduled").get("message", "") for each in pods)
+        return refused or sum(each["spec"].get("nodeName") == name for each in pods) > limit
 
-    for joining in range(1, 5):
-        cluster.api.create_all(pod(name, volumes=claimed(name)) for name in names[joining * 50 - 50 : joining * 50])
-        cluster.add(node(f"node-{joining}"))
-        wait_until(lambda count=joining + 1: was_considered(count), what="the new node to be considered")
-        cluster.add(csi_node(f"node-{joining}", {DRIVER: limit}))
+    with ThreadPoolExecutor(1) as pool:
+        burst = pool.submit(cluster.api.create_all, [pod(name, volumes=claimed(name)) for name in names])
+        cluster.add(node("node-1"))
+        wait_until(lambda: is_refused_or_overfilled("node-1"), what="the new node to be considered")
+        cluster.add(csi_node("node-1", {DRIVER: limit}))
+        for name in ("node-2", "node-3", "node-4"):
+            cluster.add(node(name), csi_node(name, {DRIVER: limit}))
+        burst.result()
     cluster.wait_placed(200, timeout=30)
     assert audit(cluster.api) == []
