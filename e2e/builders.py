@@ -207,25 +207,6 @@ def configuration(*profiles, **fields):
     }
 
 
-def csi_node(name, *, driver, limit):
-    drivers = [{"name": driver, "nodeID": name, "allocatable": {"count": limit}}]
-    return {
-        "apiVersion": "storage.k8s.io/v1",
-        "kind": "CSINode",
-        "metadata": _metadata(name),
-        "spec": {"drivers": drivers},
-    }
-
-
-def csi_volume(name, *, driver, **spec):
-    defaults = {
-        "capacity": {"storage": "1Gi"},
-        "accessModes": ["ReadWriteOnce"],
-        "csi": {"driver": driver, "volumeHandle": name},
-    }
-    return {"apiVersion": "v1", "kind": "PersistentVolume", "metadata": _metadata(name), "spec": defaults | spec}
-
-
 def claim(name, *, namespace=None, **spec):
     defaults = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
     return {

@@ -20,11 +20,13 @@ def audit(api):
     )
     pods = [pod for pod in pods if pod["spec"]["nodeName"] in nodes]
     claims = api.list("PersistentVolumeClaim", namespace=ALL_NAMESPACES)
+    volumes = by_name("PersistentVolume")
     placed = topology.PlacedPods(pods, nodes, by_name("Namespace"))
     return [
         *capacity.resources(pods, nodes),
         *capacity.host_ports(pods),
-        *capacity.attachments(pods, claims, by_name("PersistentVolume"), by_name("CSINode")),
+        *capacity.attachments(pods, claims, volumes, by_name("CSINode")),
+        *capacity.volume_rules(pods, nodes, claims, volumes),
         *node_rules.violations(pods, nodes),
         *topology.affinity(placed),
         *topology.anti_affinity(placed),

@@ -5,6 +5,7 @@ import pytest
 from e2e import builders as b
 from e2e.audit import audit
 from e2e.builders import ZONE, container, pod
+from e2e.volumes import builders as v
 
 WEB = {"app": "web"}
 ON_SSD = b.node_affinity(b.node_term(b.expression("disk", "In", "ssd")))
@@ -70,11 +71,23 @@ def test_bad_placement_is_reported_and_its_good_twin_is_not(cluster, first, seco
 
 def test_attach_limit_counts_distinct_volumes(cluster):
     one, two = f"{cluster.namespace}-1", f"{cluster.namespace}-2"
-    cluster.add(b.node("a"), b.csi_node("a", driver="disks.example.com", limit=1))
+    cluster.add(b.node("a"), v.csi_node("a", {v.DRIVER: 1}))
     for name in (one, two):
-        cluster.add(b.csi_volume(name, driver="disks.example.com"), b.claim(name, volumeName=name))
+        cluster.add(v.volume(name), b.claim(name, volumeName=name))
     cluster.add(pod("first", node="a", volumes=b.claimed(one)), pod("second", node="a", volumes=b.claimed(two)))
     assert audit(cluster.api) == ["a has 2 volumes of disks.example.com, over its attach limit of 1"]
 
     replace_pod(cluster, pod("second", node="a", volumes=b.claimed(one)))
     assert audit(cluster.api) == []
+
+
+def test_pod_is_where_its_volume_is_and_alone_with_an_exclusive_claim(cluster):
+    name, exclusive = cluster.namespace, {"accessModes": ["ReadWriteOncePod"]}
+    cluster.add(b.node("a"), b.node("b"), v.local_volume(name, "", "a", **exclusive))
+    cluster.add(b.claim("data", volumeName=name, **exclusive), pod("first", node="a", volumes=b.claimed("data")))
+    assert audit(cluster.api) == []
+
+    cluster.add(pod("second", node="b", volumes=b.claimed("data")))
+    out_of_reach, shared = audit(cluster.api)
+    assert "second is on b, out of reach" in out_of_reach
+    assert "share the ReadWriteOncePod claim" in shared
