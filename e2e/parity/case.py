@@ -60,7 +60,12 @@ def _bare_case(seed):
     def labels(vocabulary, share):
         return dice.fields(share, **{key: dice.choice(values) for key, values in vocabulary.items()})
 
+    # Skew comes into play only where one workload has pods in most domains.
+    dominance, workload = dice.pick(0, 0.4, 0.8), labels(POD_LABELS, 1)
+
     def any_pod(name, **arguments):
+        if dice.chance(dominance):
+            return pod(name, namespace=NAMESPACES[0], labels=workload, **arguments)
         home = dice.pick(NAMESPACES[0], NAMESPACES[0], *NAMESPACES)
         return pod(name, namespace=home, labels=labels(POD_LABELS, 0.8), **arguments)
 
@@ -78,7 +83,7 @@ def _bare_case(seed):
         nodes=nodes,
         residents=[
             any_pod(f"resident-{index}", node="absent" if dice.chance(0.03) else dice.choice(names), scheduler="other")
-            for index in range(dice.randint(0, 2 * len(names) + 4))
+            for index in range(dice.randint(0, 3 * len(names)))
         ],
         pending=[any_pod(f"pod-{index}", scheduler=dice.choice(PROFILE_NAMES)) for index in range(PODS_PER_CASE)],
     )

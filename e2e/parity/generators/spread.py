@@ -11,7 +11,7 @@ def extend(case, dice):
     services = [_service(dice, f"service-{index}") for index in range(dice.randint(0, 4))]
     controllers = [_controller(dice, kind) for kind in dice.some(CONTROLLERS, 1)]
     case.objects += services + controllers
-    constrained = dice.density() + 0.1
+    constrained = dice.density() + 0.2
     for pod in case.pending:
         if dice.chance(constrained):
             pod["spec"]["topologySpreadConstraints"] = [
