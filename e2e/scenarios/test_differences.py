@@ -139,3 +139,22 @@ def test_filters_and_scores_work_without_their_earlier_steps(cluster, run_schedu
     run_scheduler(configuration(profile(plugins={"preFilter": none, "preScore": none})))
     cluster.add(node("small", cpu="1"), node("enough"), node("roomy", cpu="64"), pod("web", cpu="3"))
     assert cluster.wait_bound("web") == "roomy"
+
+
+@pytest.mark.differs("kube-scheduler checks neither range in its configuration")
+@pytest.mark.parametrize(
+    ("plugin", "args", "field"),
+    [
+        ("NodeAffinity", {"addedAffinity": node_affinity(preferred=[(101, {})])["nodeAffinity"]}, "weight"),
+        (
+            "PodTopologySpread",
+            {"defaultingType": "List", "defaultConstraints": [spread(None, minDomains=0)]},
+            "minDomains",
+        ),
+    ],
+)
+def test_argument_outside_its_documented_range_is_refused(run_scheduler, plugin, args, field):
+    started = run_scheduler(configuration(profile(pluginConfig=[{"name": plugin, "args": args}])), wait=False)
+    wait_until(lambda: not started.running or started.ready(), what="the scheduler to start or give up", timeout=60)
+    assert not started.running
+    assert f".{field}: " in started.log()
