@@ -5,11 +5,13 @@ from dataclasses import dataclass, replace
 
 from e2e import builders as b
 from e2e.builders import HOSTNAME, ZONE
+from e2e.volumes import builders as v
 
 ZONES = 3
 POOLS = 2
 SMALL = {"cpu": "100m", "memory": "256Mi"}
 RUNNING_PER_SERVICE = 20
+ATTACH_LIMIT = 39
 
 
 @dataclass(frozen=True)
@@ -108,6 +110,17 @@ def _mixed_home(index, size):
     return _wrapped(service * RUNNING_PER_SERVICE * POOLS + replica * step, size)
 
 
+def _with_claim(index, size):
+    return SMALL | {"volumes": b.claimed(f"data-{index:05}")}
+
+
+def _storage(size):
+    for index in range(size.nodes):
+        yield v.csi_node(node_name(index), {v.DRIVER: ATTACH_LIMIT})
+    for index in range(size.pending):
+        yield from v.bound_pair(v.volume(f"data-{index:05}"))
+
+
 WEB = {"app": "web"}
 WORKLOADS = {
     "basic": Workload(Size(5000, 0, 5000), _alike()),
@@ -124,4 +137,5 @@ WORKLOADS = {
         home=lambda index, size: _wrapped(index * ZONES, size),
     ),
     "mixed": Workload(Size(5000, 10000, 3000), _mixed_pod, home=_mixed_home),
+    "volumes": Workload(Size(5000, 0, 2000), _with_claim, prerequisites=_storage),
 }
