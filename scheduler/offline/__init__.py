@@ -1,0 +1,1 @@
+"""`simulate` and `explain`: the engine, fed from files or from one listing of a cluster."""
