@@ -5,10 +5,12 @@ from typing import Annotated
 
 import typer
 
-from scheduler.cli import run
+from scheduler.cli import explain, run, simulate
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(run.run)
+app.command()(simulate.simulate)
+app.command()(explain.explain)
 
 
 def _print_version(asked: bool) -> None:
