@@ -19,6 +19,7 @@ from scheduler.framework import (
     match_required_affinity,
     match_selector,
     match_term,
+    qualified_name,
     scaled_to_max,
 )
 
@@ -35,6 +36,7 @@ class NodeAffinity(FilterPlugin, ScorePlugin):
             required = rules.required.node_selector_terms if rules.required else ()
             for term in (*required, *(each.preference for each in rules.preferred)):
                 for expression in term.requirements:
+                    qualified_name(expression.key)
                     if not expression.is_well_formed():
                         raise ValueError(f"{expression.key!r} {expression.operator} can't take {[*expression.values]}")
             return rules

@@ -4,7 +4,7 @@ from itertools import pairwise
 from typing import Annotated, Self
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from plugins.resource_usage import CPU_AND_MEMORY, Floats, ResourceWeight, Usage, usages
 from scheduler.framework import (
@@ -23,6 +23,7 @@ from scheduler.framework import (
     format_amount,
     is_extended,
     one_of,
+    qualified_name,
 )
 
 
@@ -61,8 +62,8 @@ class ScoringStrategy(Closed):
     def _check_ratio(self) -> Self:
         if self.type == "RequestedToCapacityRatio" and self.requested_to_capacity_ratio is None:
             raise ValueError("type RequestedToCapacityRatio needs requestedToCapacityRatio.shape")
-        if self.type != "RequestedToCapacityRatio" and self.requested_to_capacity_ratio is not None:
-            raise ValueError(f"requestedToCapacityRatio has no effect with type {self.type}")
+        if "type" not in self.model_fields_set and self.requested_to_capacity_ratio is not None:
+            raise ValueError("requestedToCapacityRatio needs type: RequestedToCapacityRatio")
         return self
 
 
@@ -70,7 +71,7 @@ class NodeResourcesFit(FilterPlugin, ScorePlugin):
     """Keeps a pod off nodes without room for its requests, and rates the rest by how full they would be."""
 
     class Args(Arguments):
-        ignored_resources: frozenset[str] = frozenset()
+        ignored_resources: frozenset[Annotated[str, AfterValidator(qualified_name)]] = frozenset()
         ignored_resource_groups: frozenset[Annotated[str, Field(pattern="^[^/]+$")]] = frozenset()
         scoring_strategy: ScoringStrategy = ScoringStrategy()
 
@@ -100,7 +101,7 @@ class NodeResourcesFit(FilterPlugin, ScorePlugin):
     def score(self, pod: Pod, nodes: NodeView) -> Ints:
         """The weighted mean of the resources' scores, over the resources that each node offers."""
         strategy = self.args.scoring_strategy
-        by_shape = strategy.requested_to_capacity_ratio is not None
+        by_shape = strategy.type == "RequestedToCapacityRatio"
         total = np.zeros(len(nodes))
         weights: Ints | int = 0
         for usage in usages(pod, nodes, strategy.resources or CPU_AND_MEMORY, padded=True):
@@ -117,7 +118,7 @@ class NodeResourcesFit(FilterPlugin, ScorePlugin):
         strategy = self.args.scoring_strategy
         amount = usage.allocatable - usage.requested if strategy.type == "LeastAllocated" else usage.requested
         percent: Floats = np.floor(amount * MAX_SCORE / usage.allocatable)
-        shape = strategy.requested_to_capacity_ratio
+        shape = strategy.requested_to_capacity_ratio if strategy.type == "RequestedToCapacityRatio" else None
         return percent if shape is None else shape.scores[percent.astype(np.int64)]
 
 

@@ -31,6 +31,7 @@ from scheduler.framework import (
     match_required_affinity,
     match_tolerations,
     one_of,
+    qualified_name,
 )
 
 SYSTEM_DEFAULTS = tuple(
@@ -52,6 +53,8 @@ class PodTopologySpread(FilterPlugin, ScorePlugin):
         @model_validator(mode="after")
         def _check_defaults(self) -> Self:
             constraints = self.default_constraints
+            for constraint in constraints:
+                qualified_name(constraint.topology_key)
             if constraints and self.defaulting_type == "System":
                 raise ValueError("defaultConstraints needs defaultingType: List")
             if any(constraint.label_selector for constraint in constraints):

@@ -45,7 +45,7 @@ from scheduler.model.node import HOSTNAME, ZONE, Node
 from scheduler.model.node_selectors import NodeAffinityRules, NodeExpression, NodeSelector, NodeSelectorTerm
 from scheduler.model.pod import Pod
 from scheduler.model.resources import CPU, EPHEMERAL_STORAGE, MEMORY, PODS, Quantity, format_amount, is_extended
-from scheduler.model.schema import Closed, Json, Value, describe, nearest, one_of
+from scheduler.model.schema import Closed, Json, Value, describe, nearest, one_of, qualified_name
 from scheduler.model.selectors import LabelSelector, PodQuery, Selector, selector_of
 from scheduler.model.taints import PREFER_NO_SCHEDULE, Taint, untolerated
 from scheduler.model.topology import AffinityTerm, SpreadConstraint
@@ -134,6 +134,7 @@ __all__ = [
     "match_tolerations",
     "nearest",
     "one_of",
+    "qualified_name",
     "scaled_to_max",
     "selector_of",
     "unavailable",

@@ -1,5 +1,6 @@
 """The pydantic bases of everything that Berth reads, and how their errors are worded."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping
 from difflib import get_close_matches
 from functools import cache, lru_cache
@@ -14,6 +15,8 @@ T = TypeVar("T")
 
 # As a validation context: skip what is unknown instead of refusing it. A bound pod must count whatever it holds.
 LENIENT = object()
+
+_QUALIFIED_NAME = re.compile(r"([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
 
 
 class Value(BaseModel):
@@ -59,6 +62,13 @@ def one_of(*valid: str) -> AfterValidator:
         return value
 
     return AfterValidator(check)
+
+
+def qualified_name(name: str) -> str:
+    """Raises ValueError for what can't be a label's key or a resource's name."""
+    if not _QUALIFIED_NAME.fullmatch(name):
+        raise ValueError(f"{name!r} is not a name such as disk or example.com/rack")
+    return name
 
 
 def describe(error: ValidationError, root: str = "") -> list[str]:

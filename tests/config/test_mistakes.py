@@ -60,6 +60,20 @@ MISTAKES = [
     (strategy(resources=[{"name": "cpu", "weight": 101}]), f"{ARGS}.scoringStrategy.resources[0].weight", "100"),
     (with_args("PodTopologySpread", {"defaultConstraints": [spread(None)]}), ARGS, "needs defaultingType: List"),
     (listed(spread({"app": "web"})), ARGS, "no labelSelector"),
+    (listed(spread(None, "my zone")), ARGS, "'my zone' is not a name"),
+    (with_args("NodeResourcesFit", {"ignoredResources": ["a/b/c"]}), f"{ARGS}.ignoredResources[0]", "is not a name"),
+    (
+        with_args(
+            "NodeAffinity", {"addedAffinity": node_affinity(node_term(expression("k=v", "Exists")))["nodeAffinity"]}
+        ),
+        f"{ARGS}.addedAffinity",
+        "'k=v' is not a name",
+    ),
+    (
+        strategy(requestedToCapacityRatio={"shape": [{"utilization": 0, "score": 0}]}),
+        f"{ARGS}.scoringStrategy",
+        "needs type: RequestedToCapacityRatio",
+    ),
     (listed(spread(None), spread(None)), ARGS, "the same topologyKey"),
     (
         with_args(

@@ -57,6 +57,7 @@ SHAPE = {"shape": [{"utilization": 40, "score": 2}, {"utilization": 70, "score":
     [
         ({}, [62, 37]),
         ({"type": "MostAllocated"}, [37, 62]),
+        ({"type": "MostAllocated", "requestedToCapacityRatio": SHAPE}, [37, 62]),
         ({"type": "MostAllocated", "resources": [{"name": "cpu", "weight": 4}, {"name": "memory"}]}, [30, 70]),
         ({"type": "MostAllocated", "resources": [{"name": "cpu"}, {"name": GPU, "weight": 9}]}, [25, 75]),
         ({"type": "RequestedToCapacityRatio", "requestedToCapacityRatio": SHAPE}, [33, 73]),
