@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from scheduler.cache.view import NodeView, nominees_ahead_of
-from scheduler.framework import Requested
+from scheduler.framework import ZONE, Domains, Requested, cluster_total
 from scheduler.model.pod import parse_pod
 from tests.generators import NAMESPACES, NODES, Dice
 
@@ -55,9 +55,14 @@ def test_a_what_if_equals_the_real_thing(cluster, shares, tries):
         pods = [parse_pod(dice.pod("new") | {"metadata": metadata}) for metadata in newcomers(dice)]
 
         def ask(nodes, pods=pods):
-            padded = nodes.count(Requested("cpu", padded=True)).tolist()
+            zones = Domains(nodes, ZONE, Requested("cpu", padded=True))
+            totals = np.broadcast_arrays(
+                zones.counts, zones.total, zones.minimum(), cluster_total(nodes, Requested("pods"))
+            )
             uids = [{each.uid for each in nodes.pods_on(index)} for index in range(len(nodes))]
-            return list(zip(padded, uids, *(verdicts(profile, pod, nodes) for pod in pods), strict=True))
+            return list(
+                zip(np.transpose(totals).tolist(), uids, *(verdicts(profile, pod, nodes) for pod in pods), strict=True)
+            )
 
         plain = cluster.engine.nodes.named(dice.sample(NODES, 4)) if dice.random() < 0.5 else cluster.engine.nodes
         shared = nominees_ahead_of(cache, pods[0]) if shares else None

@@ -225,3 +225,10 @@ def test_a_post_filter_plugin_wakes_only_the_pods_that_it_awaits_a_change_for(ha
     half_full.update(node("a", cpu="2", labels={"new": "label"}))
     half_full.settle()
     assert len(half_full.events("big")) == attempts
+
+
+def test_a_nominee_that_is_placed_counts_once(cluster):
+    cluster.add(node("a", cpu="2"), nominated("first", "a", cpu="1", scheduler="berth"), pod("second", cpu="1"))
+    cluster.hold("bind")
+    cluster.settle()
+    assert len(cluster.requests("bind")) == 2

@@ -29,9 +29,10 @@ def assert_no_pending_pod_fits(cluster, profile):
             assert pod.condition.reason == "Unschedulable"
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(50))
 def test_once_the_queue_settles_no_parked_pod_would_fit(cluster, seed):
-    cluster.start(with_args("PodTopologySpread", HARD_DEFAULTS if seed % 2 else {}, **NO_PREEMPTION))
+    points = NO_PREEMPTION if seed < 40 else {}
+    cluster.start(with_args("PodTopologySpread", HARD_DEFAULTS if seed % 2 else {}, **points))
     dice, profile = Dice(seed), cluster.profile()
     churn = Churn(cluster, dice, scheduler="berth")
     for step in range(80):
