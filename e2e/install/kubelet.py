@@ -31,17 +31,19 @@ class Replica(Berth):
 
     def _command(self, config, kubeconfig, debug):
         program = super()._command(None, kubeconfig, False)[0]
-        (port,) = self._container["ports"]
-        here = {f"=:{port['containerPort']}": f"={LOOPBACK}:{self.port}"} | self._mount()
-        arguments = self._container["args"]
-        for inside, outside in here.items():
-            arguments = [argument.replace(inside, outside) for argument in arguments]
-        return [program, *arguments, f"--kubeconfig={kubeconfig}"]
+        return [program, *self._arguments(self._mounts()), f"--kubeconfig={kubeconfig}"]
 
-    def _mount(self):
+    def _arguments(self, paths):
+        (port,) = self._container["ports"]
+        arguments = self._container["args"]
+        for inside, outside in (paths | {f"=:{port['containerPort']}": f"={LOOPBACK}:{self.port}"}).items():
+            arguments = [argument.replace(inside, outside) for argument in arguments]
+        return arguments
+
+    def _mounts(self):
         volume = next(volume for volume in self._pod["spec"]["volumes"] if "configMap" in volume)
         mount = next(mount for mount in self._container["volumeMounts"] if mount["name"] == volume["name"])
-        folder = self.plane.folder / self._pod["metadata"]["uid"]
+        folder = self.plane.folder / f"mount-{self.port}"
         folder.mkdir()
         files = self.plane.api.get("ConfigMap", volume["configMap"]["name"], namespace=NAMESPACE)["data"]
         for name, text in files.items():
