@@ -16,7 +16,7 @@ _TOO_MANY_REQUESTS = 429
 
 
 class Eviction:
-    """One round's evictions. Making it condemns the victims, and it must then be `run`."""
+    """One round's evictions. Making it recalls or condemns the victims, and it must then be `run`."""
 
     def __init__(self, handle: Handle, preemptor: Pod, record: Record, round_: Round, *, strict: bool) -> None:
         self._handle = handle
@@ -24,12 +24,10 @@ class Eviction:
         self._preemptor, self._record, self._round = preemptor, record, round_
         self._strict = strict
         self._sentences: list[tuple[Victim, Sentence]] = []
-        self.recalled_any = False
         for victim in round_.plan.victims:
             if victim.pod.terminating:
                 continue
             if handle.recall(victim.pod):
-                self.recalled_any = True
                 self._announce(victim.pod)
             else:
                 self._sentences.append((victim, self._books.claim(victim.pod)))
@@ -76,7 +74,7 @@ class Eviction:
 
     def _is_wanted(self, victim: Pod) -> bool:
         """Whether the preemptor still waits for this plan, and the victim still stands in its way."""
-        if self._record.round is not self._round or self._handle.resident(self._preemptor.uid):
+        if self._record.round is not self._round or not self._handle.nominee(self._preemptor.uid):
             return False
         latest = self._handle.resident(victim.uid)
         return latest is not None and latest.node_name == victim.node_name and not latest.terminating

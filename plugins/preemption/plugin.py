@@ -2,6 +2,7 @@ from collections import Counter
 from typing import Annotated
 
 import numpy as np
+import structlog
 from pydantic import Field
 
 from plugins.preemption.books import Books, Record, Round
@@ -36,6 +37,8 @@ RESTING = "backing off, because another scheduler took the room that was freed."
 STOPPED = "stopped, because another scheduler keeps taking the room that is freed."
 NO_VICTIMS = "No preemption victims found for incoming pod"
 NOT_HELPFUL = "Preemption is not helpful for scheduling"
+
+log = structlog.get_logger()
 
 
 class DefaultPreemption(PostFilterPlugin):
@@ -125,12 +128,11 @@ class DefaultPreemption(PostFilterPlugin):
             self._give_up_node(record)
             record.round = Round(plan, {each.uid for each in self._residents(plan.node_name)})
         self._books.keep(pod, record)
-        if evictions := sum(not victim.leaving for victim in plan.victims):
-            self._metrics.victims.observe(evictions)
+        if victims := [victim.pod.key for victim in plan.victims if not victim.leaving]:
+            self._metrics.victims.observe(len(victims))
+            log.info("Preempting", pod=pod.key, node=plan.node_name, victims=victims)
         eviction = Eviction(self.handle, pod, record, record.round, strict=self._strict)
-        # A recalled pod's room is free already, and the wake-up for that came before this pod was parked.
-        retry_seconds = 0 if eviction.recalled_any else self._patience(plan)
-        return _remedy(WAITING, plan.node_name, retry_seconds)._replace(action=eviction.run)
+        return _remedy(WAITING, plan.node_name, self._patience(plan))._replace(action=eviction.run)
 
     def _patience(self, plan: Plan) -> float:
         """How long to wait before looking at the victims again: 0 if none is left, or one is stuck."""
