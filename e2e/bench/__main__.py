@@ -12,7 +12,7 @@ import typer
 from rich.console import Console
 
 from e2e.bench import report
-from e2e.bench.race import CONTENDERS, prepare, race
+from e2e.bench.race import BARE, CONTENDERS, prepare, race
 from e2e.bench.workloads import WORKLOADS
 from e2e.binaries import BinariesUnavailable, find_binaries
 from e2e.process import interruptible
@@ -40,7 +40,7 @@ def compare(name, workload, contenders, rounds):
                 console.print(f"{name}, round {number + 1}: {contender} bound {result.pods_per_second:,.0f} pods/s")
                 for violation in (result.violations or ())[:10]:
                     console.print(f"  {violation}", style="red", markup=False)
-    console.print(report.table(name, workload.size, results))
+    console.print(report.table(name, workload, results))
     return results
 
 
@@ -67,7 +67,8 @@ def main(
     with interruptible():
         for name in workload_names:
             workload = WORKLOADS[name].scaled(nodes=nodes, pending=pods)
-            for contender, results in compare(name, workload, contender_names, rounds).items():
+            able = [each for each in contender_names if not (each == BARE and workload.preempts)]
+            for contender, results in compare(name, workload, able, rounds).items() if able else ():
                 about = {"workload": name, "contender": contender, **asdict(workload.size)}
                 runs += [about | asdict(result) for result in results]
             if output:

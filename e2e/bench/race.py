@@ -6,16 +6,16 @@ import re
 import sys
 import time
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from e2e.audit import audit
+from e2e.bench.intruders import Intruders
 from e2e.bench.workloads import node_name
 from e2e.bench.write_log import WriteLog
 from e2e.control_plane import ControlPlane
 from e2e.process import Process
 from e2e.schedulers import SCHEDULERS
-from e2e.simulator import NodeSimulator
 from e2e.waiting import wait_until
 
 BARE = "bare"
@@ -38,14 +38,19 @@ class Result:
     draining_cpu_millis_per_pod: float
     peak_mebibytes: float
     violations: list[str] | None
+    victims: int | None = None
+    # These three are for a workload with intruders.
+    intruders: int | None = None
+    intruders_bound_meanwhile: int | None = None
+    percent_of_calm_rate: float | None = None
 
 
 def prepare(workload, snapshot):
     """Creates the cluster and its backlog once. Every run starts from a copy, so all meet the very same objects."""
     with ControlPlane() as plane:
         for items in (
-            workload.nodes(),
             workload.prerequisites(workload.size),
+            workload.nodes(),
             workload.running_pods(),
             workload.pending_pods(),
         ):
@@ -54,22 +59,33 @@ def prepare(workload, snapshot):
 
 
 def race(name, workload, snapshot):
+    result = _race(name, workload, snapshot)
+    if workload.intruder:
+        calm = _race(name, replace(workload, intruder=None), snapshot)
+        share = result.pods_per_second / calm.pods_per_second
+        return replace(result, percent_of_calm_rate=100 * share, violations=result.violations + calm.violations)
+    return result
+
+
+def _race(name, workload, snapshot):
     log = WriteLog(snapshot.parent)
     count = workload.size.pending
     with ExitStack() as stack:
         plane = stack.enter_context(ControlPlane(restore=snapshot, apiserver_flags=log.apiserver_flags))
-        if workload.simulated:
-            stack.enter_context(NodeSimulator(plane.api, heartbeats=False))
+        intruders = stack.enter_context(Intruders(plane.api, workload.intruder, lambda: 0 < len(log.binds) < count))
         contender = _bare_binder(plane, workload) if name == BARE else SCHEDULERS[name](plane)
         _wait_idle(plane.apiserver)
 
         start = time.time()
         plane.launch(contender)
-        starting_cpu, cpu = _follow(contender, log, binds=count, events=0 if name == BARE else count)
+        starting_cpu, cpu = _follow(contender, log, intruders, binds=count, events=0 if name == BARE else count)
         peak_mebibytes = _peak_mebibytes(contender)
         contender.kill()
 
         first, last = min(log.binds), max(log.binds)
+        victims = (
+            workload.size.running + count + intruders.count - len(plane.api.list("Pod")) if workload.preempts else None
+        )
         return Result(
             pods_per_second=(count - 1) / (last - first),
             first_bind_seconds=first - start,
@@ -79,7 +95,10 @@ def race(name, workload, snapshot):
             cpu_millis_per_pod=1000 * cpu / count,
             draining_cpu_millis_per_pod=1000 * (cpu - starting_cpu) / count,
             peak_mebibytes=peak_mebibytes,
-            violations=None if name == BARE else _violations(plane.api),
+            violations=None if name == BARE else _violations(name, plane.api, workload, victims),
+            victims=victims,
+            intruders=intruders.count if workload.intruder else None,
+            intruders_bound_meanwhile=sum(at <= last for at in log.other_binds) if workload.intruder else None,
         )
 
 
@@ -93,7 +112,7 @@ def _bare_binder(plane, workload):
     return Process(command, plane.folder / "bare-binder.log")
 
 
-def _follow(contender, log, *, binds, events):
+def _follow(contender, log, intruders, *, binds, events):
     """Returns once the writes are over, with the CPU seconds used just before the first bind and at the last write."""
     starting_cpu = cpu = 0
     last_news = time.monotonic()
@@ -106,15 +125,18 @@ def _follow(contender, log, *, binds, events):
         if not log.binds:
             starting_cpu = used
         silence = time.monotonic() - last_news
-        if len(log.binds) >= binds:
+        if len(log.binds) >= binds and len(log.other_binds) >= intruders.count:
             if silence > (DONE_SECONDS if len(log.events) >= events else EVENTS_LOST_SECONDS):
                 return starting_cpu, cpu
         elif silence > STALLED_SECONDS:
             raise RuntimeError(f"{contender.name} stalled at {len(log.binds)} of {binds} pods:\n{contender.log_tail()}")
 
 
-def _violations(api):
-    return audit(api) + [f"{pod['metadata']['name']} is unbound" for pod in api.list("Pod", fields="spec.nodeName=")]
+def _violations(name, api, workload, victims):
+    unbound = [f"{pod['metadata']['name']} is unbound" for pod in api.list("Pod", fields="spec.nodeName=")]
+    # kube-scheduler at times evicts a few more. That shows in the table, and is no reason to fail the benchmark.
+    needed = workload.victims_per_pod * workload.size.pending if name == "berth" else 0
+    return audit(api) + unbound + ([f"{victims} victims, not {needed}"] if needed and victims != needed else [])
 
 
 def _wait_idle(process):

@@ -14,27 +14,44 @@ ROWS = [
     ("CPU per pod, ms", "cpu_millis_per_pod", ".2f"),
     ("  from the first bind on", "draining_cpu_millis_per_pod", ".2f"),
     ("Peak memory, MiB", "peak_mebibytes", ",.0f"),
+    ("Victims", "victims", ",.0f"),
+    ("Preemptors that arrived", "intruders", ",.0f"),
+    ("  and were bound meanwhile", "intruders_bound_meanwhile", ",.0f"),
+    ("Pods/s, % of that without them", "percent_of_calm_rate", ".0f"),
 ]
 
 
-def table(name, size, results):
+def table(name, workload, results):
     """`results` maps each contender to its Result of every round."""
+    size = workload.size
     title = f"{name}: {size.nodes:,} nodes, {size.running:,} running, {size.pending:,} pending"
     rounds = len(next(iter(results.values())))
     shown = Table("", title=title, title_justify="left", caption=f"Median (range) of {rounds} rounds" * (rounds > 1))
     for contender in results:
         shown.add_column(contender, justify="right")
     for label, field, style in ROWS:
-        shown.add_row(label, *(_cell([getattr(run, field) for run in runs], style) for runs in results.values()))
+        cells = [_cell([getattr(run, field) for run in runs], style) for runs in results.values()]
+        if set(cells) != {"-"}:
+            shown.add_row(label, *cells)
     if BASELINE in results:
+        # Where every pod preempts, much of the work comes before the first bind.
+        label, speed = ("Times sooner than", _finishing) if workload.victims_per_pod else ("Pods/s against", _binding)
         # The machine's speed drifts, so each ratio is taken within one round.
         ratios = [
-            [run.pods_per_second / base.pods_per_second for run, base in zip(runs, results[BASELINE], strict=True)]
+            [speed(run) / speed(base) for run, base in zip(runs, results[BASELINE], strict=True)]
             for runs in results.values()
         ]
-        shown.add_row(f"Pods/s against {BASELINE}", *(_cell(each, ".2f") for each in ratios), style="bold")
+        shown.add_row(f"{label} {BASELINE}", *(_cell(each, ".2f") for each in ratios), style="bold")
     shown.add_row("Placements", *map(_verdict, results.values()))
     return shown
+
+
+def _binding(run):
+    return run.pods_per_second
+
+
+def _finishing(run):
+    return 1 / run.last_bind_seconds
 
 
 def _cell(values, style):

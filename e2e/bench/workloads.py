@@ -12,6 +12,7 @@ POOLS = 2
 SMALL = {"cpu": "100m", "memory": "256Mi"}
 RUNNING_PER_SERVICE = 20
 ATTACH_LIMIT = 39
+BACKLOG = "pending-"
 
 
 @dataclass(frozen=True)
@@ -44,8 +45,15 @@ class Workload:
     node: Callable = _node
     # size to whatever must exist before the pods, such as priority classes, volumes and claims.
     prerequisites: Callable = lambda size: ()
-    # Whether evicted pods must finish terminating, which takes the node simulator.
-    simulated: bool = False
+    # How many running pods each pending one has to evict. Any other total makes Berth's run invalid.
+    victims_per_pod: int = 0
+    # `builders.pod` arguments of pods that keep arriving while the backlog drains. Such a workload is run twice, the
+    # other time without them.
+    intruder: dict | None = None
+
+    @property
+    def preempts(self):
+        return bool(self.victims_per_pod or self.intruder)
 
     def scaled(self, *, nodes=None, pending=None):
         """Pods scale with the nodes, unless `pending` is given."""
@@ -64,7 +72,7 @@ class Workload:
 
     def pending_pods(self):
         for index in range(self.size.running, self.size.running + self.size.pending):
-            yield b.pod(f"pending-{index:05}", **self.pod(index, self.size))
+            yield b.pod(f"{BACKLOG}{index:05}", **self.pod(index, self.size))
 
 
 def _alike(**pod_arguments):
@@ -121,6 +129,23 @@ def _storage(size):
         yield from v.bound_pair(v.volume(f"data-{index:05}"))
 
 
+PRIORITIES = {"low": 1, "ordinary": 2, "high": 3}
+# With no grace period, the time measured is the scheduler's and not a simulated kubelet's.
+VICTIM = {"cpu": "900m", "memory": "500Mi", "priorityClassName": "low", "terminationGracePeriodSeconds": 0}
+PREEMPTOR = {"cpu": "3", "memory": "500Mi", "priorityClassName": "high"}
+
+
+def _full_nodes(size, pending_pod, **fields):
+    """Nodes of 4 CPUs, each with four victims."""
+    return Workload(
+        size,
+        lambda index, size: VICTIM if index < size.running else pending_pod,
+        node=lambda index: b.node(node_name(index), cpu="4", memory="32Gi"),
+        prerequisites=lambda size: [b.priority_class(*each) for each in PRIORITIES.items()],
+        **fields,
+    )
+
+
 WEB = {"app": "web"}
 WORKLOADS = {
     "basic": Workload(Size(5000, 0, 5000), _alike()),
@@ -138,4 +163,8 @@ WORKLOADS = {
     ),
     "mixed": Workload(Size(5000, 10000, 3000), _mixed_pod, home=_mixed_home),
     "volumes": Workload(Size(5000, 0, 2000), _with_claim, prerequisites=_storage),
+    "preemption": _full_nodes(Size(1000, 4000, 1000), PREEMPTOR, victims_per_pod=3),
+    "amid-preemption": _full_nodes(
+        Size(2000, 8000, 5000), SMALL | {"priorityClassName": "ordinary"}, intruder=PREEMPTOR
+    ),
 }

@@ -9,6 +9,7 @@ from datetime import datetime
 
 import yaml
 
+from e2e.bench.workloads import BACKLOG
 from e2e.control_plane import SCHEDULER_USER
 
 POLICY = {
@@ -31,7 +32,7 @@ POLICY = {
 
 
 class WriteLog:
-    """`binds` and `events` hold the Unix time of each successful write, as of the last `read`."""
+    """The lists hold the Unix time of each successful write, as of the last `read`. `binds` are the backlog's."""
 
     def __init__(self, folder):
         policy = folder / "audit-policy.yaml"
@@ -41,17 +42,23 @@ class WriteLog:
         self._offset = 0
         self.apiserver_flags = [f"--audit-policy-file={policy}", f"--audit-log-path={self._path}"]
         self.binds = []
+        self.other_binds = []
         self.events = []
 
     def read(self):
         """Whether there was anything new."""
-        before = len(self.binds) + len(self.events)
+        news = False
         with self._path.open("rb") as log:
             log.seek(self._offset)
             for line in log.read().split(b"\n")[:-1]:
                 self._offset += len(line) + 1
                 entry = json.loads(line)
                 if entry["responseStatus"]["code"] < 300:
-                    times = self.events if entry["objectRef"]["resource"] == "events" else self.binds
-                    times.append(datetime.fromisoformat(entry["stageTimestamp"]).timestamp())
-        return len(self.binds) + len(self.events) > before
+                    news = True
+                    self._times(entry["objectRef"]).append(datetime.fromisoformat(entry["stageTimestamp"]).timestamp())
+        return news
+
+    def _times(self, written):
+        if written["resource"] == "events":
+            return self.events
+        return self.binds if written["name"].startswith(BACKLOG) else self.other_binds
