@@ -1,0 +1,1 @@
+"""DefaultPreemption in the real engine, on virtual time."""
