@@ -1,0 +1,1 @@
+"""Preemption on a real control plane."""
