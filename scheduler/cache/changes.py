@@ -20,7 +20,7 @@ class Change(Flag):
     POD_LABELS = auto()
     POD_TERMINATING = auto()
     POD_REQUESTS = auto()
-    POD_OTHER = auto()  # annotations, images or tolerations
+    POD_OTHER = auto()  # annotations, controller, images or tolerations
 
 
 ANY_CHANGE = ~Change.NONE
@@ -42,10 +42,8 @@ def pod_change(old: Pod, new: Pod) -> Change:
         (Change.POD_LABELS, old.labels != new.labels),
         (Change.POD_TERMINATING, old.terminating != new.terminating),
         (Change.POD_REQUESTS, old.charges != new.charges),
-        (
-            Change.POD_OTHER,
-            (old.annotations, old.images, old.tolerations) != (new.annotations, new.images, new.tolerations),
-        ),
+        (Change.POD_OTHER, old.annotations != new.annotations or old.controller != new.controller),
+        (Change.POD_OTHER, old.images != new.images or old.tolerations != new.tolerations),
     )
 
 

@@ -7,7 +7,7 @@ import pytest
 from e2e.builders import configuration, node, pod, profile
 from scheduler.core.engine import SWEEP_SECONDS
 from scheduler.core.queue import EARLY_RETRY_INTERVAL_SECONDS
-from scheduler.framework import NAMESPACE, Change, Rejection
+from scheduler.framework import NAMESPACE, Change, NodeFunction, Rejection
 from tests.sample_plugins import NO_PREEMPTION, only, plugin, with_plugins
 
 
@@ -170,3 +170,17 @@ def test_of_pods_woken_together_the_more_urgent_gets_the_room(cluster):
     cluster.delete("old")
     cluster.settle()
     assert cluster.placements() == {"high": "a"}
+
+
+def test_a_plugin_that_reads_owners_hears_when_a_pod_is_orphaned(cluster):
+    owned = NodeFunction(lambda _, pods: sum(pod.controller is not None for pod in pods))
+    unowned = plugin("Unowned", filter=lambda _, nodes: [Rejection(nodes.evaluate(owned) > 0, "had an owned pod")])
+    cluster.start(plugins=[unowned])
+    cluster.add(node("a"), pod("old", node="a"), pod("web"))
+    owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "old", "controller": True}
+    cluster.patch("old", {"metadata": {"ownerReferences": [owner]}})
+    cluster.settle()
+    assert cluster.pending() == {"web"}
+    cluster.patch("old", {"metadata": {"ownerReferences": None}})
+    cluster.settle()
+    assert not cluster.pending()
