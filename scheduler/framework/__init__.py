@@ -40,7 +40,7 @@ from scheduler.framework.results import (
     unavailable,
 )
 from scheduler.framework.writer import ApiError, Event, Writer
-from scheduler.model.kinds import NAMESPACE, POD, Kind
+from scheduler.model.kinds import NAMESPACE, POD, Kind, Subset
 from scheduler.model.node import HOSTNAME, ZONE, Node
 from scheduler.model.node_selectors import NodeAffinityRules, NodeExpression, NodeSelector, NodeSelectorTerm
 from scheduler.model.pod import Pod
@@ -119,6 +119,7 @@ __all__ = [
     "Skip",
     "SpreadConstraint",
     "Store",
+    "Subset",
     "Taint",
     "Tally",
     "Value",

@@ -39,6 +39,12 @@ def path_of(kind: Kind[Any], key: ObjectKey = ("", ""), subresource: str = "") -
     return "/".join(filter(None, [root, kind.api_version, scope, kind.plural, name, subresource]))
 
 
+def _selectors(kind: Kind[Any], fields: str) -> dict[str, str]:
+    if kind.subset is None:
+        return {"fieldSelector": fields}
+    return {"fieldSelector": ",".join(filter(None, [fields, kind.subset.fields])), "labelSelector": kind.subset.labels}
+
+
 class RateLimit:
     """A token bucket. A rate of zero or less is no limit."""
 
@@ -127,7 +133,7 @@ class Client:
 
     async def pages(self, kind: Kind[Any], fields: str = "", *, metadata_only: bool = False) -> AsyncIterator[Json]:
         """A consistent list of all namespaces. `fields` is a field selector."""
-        query = {"limit": str(PAGE_SIZE), "fieldSelector": fields}
+        query = {"limit": str(PAGE_SIZE), **_selectors(kind, fields)}
         while True:
             page = await self.get(path_of(kind), query, metadata_only=metadata_only)
             page["items"] = page.get("items") or []
@@ -142,7 +148,7 @@ class Client:
         query = {
             "watch": "true",
             "allowWatchBookmarks": "true",
-            "fieldSelector": fields,
+            **_selectors(kind, fields),
             "resourceVersion": since,
             "timeoutSeconds": str(WATCH_SECONDS),
         }

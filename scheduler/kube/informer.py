@@ -53,7 +53,9 @@ class Informer(Generic[K]):
         self._fields = fields
         self._versions: dict[K, str] = {}
         self._resume_from = ""
-        freshness.expect(kind.plural)
+        self._forbidden = False
+        self._source = kind.subset.name if kind.subset else kind.plural
+        freshness.expect(self._source)
 
     def __contains__(self, key: K) -> bool:
         return key in self._versions
@@ -67,8 +69,8 @@ class Informer(Generic[K]):
                 await (self._watch() if self._resume_from else self._wait_for_the_kind())
                 pause = 0
             except ApiError as error:
-                self._freshness.mark_failed(self._kind.plural, error)
-                if error.status in _NEEDS_A_LIST:
+                self._freshness.mark_failed(self._source, error)
+                if error.status in _NEEDS_A_LIST or self._is_excused(error):
                     self._resume_from = ""
                 await asyncio.sleep(pause)
                 pause = min(2 * pause + 0.05, MAX_PAUSE_SECONDS)
@@ -81,19 +83,26 @@ class Informer(Generic[K]):
                 for raw in page["items"]:
                     vanished.discard(self._set(raw))
         except ApiError as error:
-            if error.status != 404:
+            if error.status != 404 and not self._is_excused(error):
                 raise
+            if error.status != 404 and not self._forbidden:
+                self._forbidden = True
+                log.warning("Carrying on without a kind that may not be listed", kind=self._kind.kind)
         for key in vanished:
             self._remove(key)
         self._resume_from = version
 
+    def _is_excused(self, error: ApiError) -> bool:
+        """The server checks permissions first, so it answers 403 for a kind that it doesn't even have."""
+        return self._kind.optional and error.status == 403
+
     async def _wait_for_the_kind(self) -> None:
-        self._freshness.mark_fresh(self._kind.plural)
+        self._freshness.mark_fresh(self._source)
         await asyncio.sleep(ABSENT_SECONDS)
 
     async def _watch(self) -> None:
         async with self._client.watch(self._kind, self._fields, self._resume_from) as events:
-            self._freshness.mark_fresh(self._kind.plural)
+            self._freshness.mark_fresh(self._source)
             async for event in events:
                 raw = event["object"]
                 if event["type"] == "DELETED":

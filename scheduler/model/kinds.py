@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from scheduler.model.node import parse_node
 from scheduler.model.pod import parse_pod
@@ -10,6 +10,14 @@ from scheduler.model.schema import Json
 from scheduler.model.selectors import Labels
 
 T = TypeVar("T")
+
+
+class Subset(NamedTuple):
+    """Selectors, in the API's syntax, that spare a watch the objects for which `parse` answers None."""
+
+    name: str  # for logs and metrics
+    fields: str = ""
+    labels: str = ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +28,8 @@ class Kind(Generic[T]):
     kind: str
     plural: str
     parse: Callable[[Json], T]
+    subset: Subset | None = None
+    optional: bool = False  # without the right to list it, Berth carries on as if the server didn't have it
 
 
 def _labels(raw: Json) -> Labels:

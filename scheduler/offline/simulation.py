@@ -33,7 +33,7 @@ PATIENCE_TRIES = 4
 def kinds_read(configs: Iterable[Config]) -> list[Kind[Any]]:
     """The kinds that bear on a simulation: whatever the plugins watch, and whatever shapes a new pod."""
     plugins = (plugin for config in configs for plan in config.profiles for plugin, _ in plan.plugins.values())
-    watched = (kind for plugin in plugins for kind in plugin.watches)
+    watched = (kind for plugin in plugins for kind in plugin.watches if not kind.subset)
     every: tuple[Kind[Any], ...] = (NODE, POD, NAMESPACE, kinds.BUDGET, *kinds.ADMISSION, *kinds.WORKLOADS, *watched)
     return list({kinds.type_of(kind.api_version, kind.kind): kind for kind in every}.values())
 
