@@ -70,6 +70,7 @@ def test_pods_roll_when_a_plugin_file_changes():
     assert [objects["ConfigMap/berth"]["data"]["mine.py"] for objects in both] == sources
     assert pod_of(both[0])["metadata"] != pod_of(both[1])["metadata"]
     assert "--plugin=/etc/berth/mine.py" in pod_of(both[0])["spec"]["containers"][0]["args"]
+    assert render({"plugins": {"mine": sources[0]}}, "--set=plugins.mine=null") == render()
 
 
 @pytest.mark.parametrize(

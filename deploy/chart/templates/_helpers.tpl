@@ -72,7 +72,7 @@ subjects:
 {{- define "berth.files" -}}
 {{- $files := dict "config.yaml" (print (include "berth.config" .) "\n") -}}
 {{- range $name, $source := .Values.plugins -}}
-  {{- $_ := set $files (print $name ".py") $source -}}
+  {{- if $source }}{{ $_ := set $files (print $name ".py") $source }}{{ end -}}
 {{- end -}}
 {{- toYaml $files -}}
 {{- end }}

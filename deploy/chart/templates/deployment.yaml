@@ -66,8 +66,10 @@ spec:
             - --config=/etc/berth/config.yaml
             - --http-address=:10351
             - --log-level={{ .Values.logLevel }}
-            {{- range $name, $_ := .Values.plugins }}
+            {{- range $name, $source := .Values.plugins }}
+            {{- if $source }}
             - --plugin=/etc/berth/{{ $name }}.py
+            {{- end }}
             {{- end }}
             {{- with .Values.shadow }}
             - {{ print "--shadow=" . | quote }}
