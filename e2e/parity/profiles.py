@@ -16,14 +16,16 @@ SETTINGS = {
     "podInitialBackoffSeconds": 3600,
     "podMaxBackoffSeconds": 3600,
 }
+# No controller binds claims here, so a pod whose claims need no write would wait in PreBind.
+NO_WAIT = {"name": "VolumeBinding", "args": {"bindTimeoutSeconds": 0}}
 
 
 def generate_configuration(seed):
     dice = Dice(f"{seed} profiles")
     plain, varied = PROFILE_NAMES[:4], PROFILE_NAMES[4:]
     return configuration(
-        *map(profile, plain),
-        *(profile(name, plugins=_plugins(dice), pluginConfig=_plugin_config(dice)) for name in varied),
+        *(profile(name, pluginConfig=[NO_WAIT]) for name in plain),
+        *(profile(name, plugins=_plugins(dice), pluginConfig=[*_plugin_config(dice), NO_WAIT]) for name in varied),
         **SETTINGS,
     )
 
