@@ -69,7 +69,7 @@ def _plugin_config(dice):
 def _fit(dice):
     resources = [{"name": name} | dice.fields(0.8, weight=dice.randint(0, 9)) for name in dice.some([*OFFERS, "pods"])]
     strategy = {"type": dice.pick("LeastAllocated", "MostAllocated", "RequestedToCapacityRatio")}
-    if strategy["type"] == "RequestedToCapacityRatio":
+    if strategy["type"] == "RequestedToCapacityRatio" or dice.chance(0.2):
         shape = [{"utilization": at, "score": dice.randint(0, 10)} for at in sorted(dice.some(range(101), 1, 4))]
         strategy["requestedToCapacityRatio"] = {"shape": shape}
     return {"scoringStrategy": strategy | dice.fields(0.7, resources=resources)} | dice.fields(
