@@ -123,10 +123,10 @@ class Cluster:
 
     # Faults
 
-    def fail_next(self, verb, status, *, lands_after=None):
+    def fail_next(self, verb, status, *, lands_after=None, retry_seconds=0):
         """Answers the next request of a verb with an HTTP status, or 0 for no answer. It may land all the same."""
         assert verb in VERBS
-        self.outlet.faults[verb].append(Fault(status, lands_after))
+        self.outlet.faults[verb].append(Fault(status, lands_after, retry_seconds))
 
     def refuse_next_bind(self):
         self.fail_next("bind", 403)

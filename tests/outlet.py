@@ -19,6 +19,7 @@ class Request(NamedTuple):
 class Fault(NamedTuple):
     status: int
     lands_after: float | None  # seconds until the request takes effect all the same
+    retry_seconds: float = 0
 
 
 class RecordingOutlet:
@@ -124,7 +125,7 @@ class RecordingOutlet:
             _unheard(apply)
         elif fault.lands_after is not None:
             self._loop.call_later(fault.lands_after, _unheard, apply)
-        raise ApiError(fault.status, f"{verb} failed with status {fault.status}")
+        raise ApiError(fault.status, f"{verb} failed with status {fault.status}", retry_seconds=fault.retry_seconds)
 
     def _live(self, pod):
         raw = self._objects.stored.get(("Pod", pod.namespace, pod.name))

@@ -25,6 +25,8 @@ from scheduler.model.pod import Condition, Pod
 REQUEST_LIFETIME_SECONDS = 65
 # How long the watch may take to show a bound pod before the pod is looked up.
 OVERDUE_SECONDS = 5
+# A throttled bind slows the decisions behind it, as it should, but not for ever.
+MAX_DEFERRALS = 10
 
 log = structlog.get_logger()
 
@@ -105,7 +107,7 @@ class Binder:
 
     async def _bind(self, placement: Placement) -> bool:
         """True once the pod is known to be on its node. False once its room has been given back."""
-        in_doubt_until, failures = 0.0, 0
+        in_doubt_until, failures, deferrals = 0.0, 0, 0
         while not placement.ended.is_set():
             try:
                 await self._may_bind.wait()
@@ -119,8 +121,12 @@ class Binder:
                 failure = Condition(SCHEDULER_ERROR, f"node {placement.node_name} changed while a bind was in doubt")
             except PluginError as error:
                 failure = Condition(SCHEDULER_ERROR, str(error))
-                if isinstance(error.__cause__, ApiError) and not error.__cause__.refused:
-                    in_doubt_until = self._clock() + REQUEST_LIFETIME_SECONDS
+                if isinstance(cause := error.__cause__, ApiError):
+                    if not cause.refused:
+                        in_doubt_until = self._clock() + REQUEST_LIFETIME_SECONDS
+                    elif cause.retry_seconds and not in_doubt_until and (deferrals := deferrals + 1) <= MAX_DEFERRALS:
+                        await self._defer(placement, cause.retry_seconds)
+                        continue
             if not placement.sent:
                 self._outcomes.abandon(placement, failure)
                 return False
@@ -141,6 +147,13 @@ class Binder:
             await _ends_within(placement, self._state.queue.backoff_seconds(failures) if failures else 0)
             failures += 1
         return placement.seen_bound
+
+    async def _defer(self, placement: Placement, seconds: float) -> None:
+        """No bind is out, so this is a mere decision again: it can be recalled, and is judged anew before the next."""
+        placement.sent = False
+        if placement.pod.uid not in self._state.queue.entries:
+            self._state.forget(placement)
+        await _ends_within(placement, seconds)
 
     def _still_fits(self, placement: Placement) -> bool:
         """Judges the node again if the cluster has changed since the decision, other than by our own decisions."""

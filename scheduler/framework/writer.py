@@ -9,11 +9,15 @@ from scheduler.model.schema import Json
 
 
 class ApiError(Exception):
-    """A request that failed. `status` is the HTTP status, or 0 where no answer came."""
+    """A request that failed. `status` is the HTTP status, or 0 where no answer came.
 
-    def __init__(self, status: int, message: str) -> None:
+    With `retry_seconds`, the request was only put off, and should be made again after that long.
+    """
+
+    def __init__(self, status: int, message: str, *, retry_seconds: float = 0) -> None:
         super().__init__(message)
         self.status = status
+        self.retry_seconds = retry_seconds
 
     @property
     def refused(self) -> bool:

@@ -3,7 +3,7 @@
 import pytest
 
 from e2e.builders import node, pod
-from scheduler.core.binding import OVERDUE_SECONDS, REQUEST_LIFETIME_SECONDS
+from scheduler.core.binding import MAX_DEFERRALS, OVERDUE_SECONDS, REQUEST_LIFETIME_SECONDS
 from scheduler.model.pod import parse_pod
 
 DOUBTFUL = [0, 408, 409, 500, 504]
@@ -52,6 +52,40 @@ def test_a_refused_pod_is_tried_again_after_its_backoff(cluster):
     assert cluster.pending() == {"web"}
     cluster.advance(0.02)
     assert cluster.placements() == {"web": "a"}
+
+
+def test_a_throttled_bind_keeps_its_room_and_waits_as_told(rivals):
+    rivals.fail_next("bind", 429, retry_seconds=3)
+    rivals.advance(2.9)
+    assert (binds(rivals), rivals.condition("first")) == ([("first", "a")], None)
+    rivals.advance(0.2)
+    assert rivals.placements() == {"first": "a"}
+
+
+def test_a_throttled_bind_is_judged_again(cluster):
+    cluster.add(node("a", cpu="1"), pod("web", cpu="1"))
+    cluster.fail_next("bind", 429, retry_seconds=3)
+    cluster.advance(1)
+    cluster.add(pod("theirs", cpu="1", node="a"), node("b"))
+    cluster.advance(3)
+    assert cluster.placements() == {"theirs": "a", "web": "b"}
+
+
+def test_a_pod_deleted_during_its_throttled_bind_frees_its_room(rivals):
+    rivals.hold("bind")
+    rivals.fail_next("bind", 429, retry_seconds=30)
+    rivals.settle()
+    rivals.delete("first")
+    rivals.release()
+    rivals.settle()
+    assert rivals.placements() == {"second": "a"}
+
+
+def test_a_bind_that_is_always_throttled_gives_way(rivals):
+    for _ in range(MAX_DEFERRALS + 1):
+        rivals.fail_next("bind", 429, retry_seconds=1)
+    rivals.advance(MAX_DEFERRALS + 0.5)
+    assert rivals.placements() == {"second": "a"}
 
 
 @pytest.mark.parametrize("status", DOUBTFUL)
