@@ -11,7 +11,7 @@ from typing import NamedTuple
 from plugins.volumes.kinds import ATTACHMENT, Attachment, Claim, CsiNode, Volume
 from plugins.volumes.migration import CsiVolume, as_csi, as_disks, driver_of
 from plugins.volumes.storage import Index, Storage
-from scheduler.framework import ClaimKey, Handle, Holding, Node, NodeFunction, ObjectKey, Pod
+from scheduler.framework import VOLUME_USES, ClaimKey, Handle, Holding, Node, NodeFunction, ObjectKey, Pod
 
 # What takes a slot: a known volume, else the name of a missing PersistentVolume, else a claim that names none.
 Occupant = CsiVolume | str | ClaimKey
@@ -27,6 +27,7 @@ class Columns(NamedTuple):
     limit: NodeFunction  # or UNLIMITED, or UNREGISTERED
     used: NodeFunction  # by pods
     room: NodeFunction  # the limit, less the attachments that no pod uses
+    idle_uses: NodeFunction  # the claims and disks of the pods whose leaving alone would free no slot
 
 
 class Attachments:
@@ -94,11 +95,18 @@ class Attachments:
         def room(node: Node, pods: Collection[Pod]) -> int:
             return self.limit(driver, node.name) - len(self.leftovers(driver, node.name, pods))
 
+        def idle_uses(node: Node, pods: Collection[Pod]) -> int:
+            used = [(pod, self.used(driver, [pod])) for pod in pods]
+            users = Counter(occupant for _, occupants in used for occupant in occupants)
+            idle = (pod for pod, occupants in used if all(users[occupant] > 1 for occupant in occupants))
+            return sum(pod.charges.get(VOLUME_USES, 0) for pod in idle)
+
         if driver not in self._columns:
             self._columns[driver] = Columns(
                 limit=NodeFunction(lambda node, _: self.limit(driver, node.name)),
                 used=NodeFunction(lambda _, pods: len(self.used(driver, pods))),
                 room=NodeFunction(room),
+                idle_uses=NodeFunction(idle_uses),
             )
         return self._columns[driver]
 

@@ -96,17 +96,21 @@ class NodeVolumeLimits(FilterPlugin, PostFilterPlugin):
         books, bare = self._books, nodes.as_it_is
         columns = books.columns(driver)
         limit = bare.evaluate(columns.limit)
-        total, adds_a_volume = bare.evaluate(columns.used), np.zeros(len(nodes), np.bool_)
+        total = bare.evaluate(columns.used)
+        adds_a_volume, shares_a_volume = np.zeros((2, len(nodes)), np.bool_)
         for occupant in wanted:
             users = books.users(driver, occupant)
             in_use, attached = bare.count(users) > 0, nodes.has_name(books.attached_to(driver, occupant))
             total = total + ~(in_use | attached)
+            shares_a_volume |= in_use
             adds_a_volume |= (nodes.count(users) == 0) & (in_use | ~attached)
 
-        # `total` is exact without what-ifs. Each use that they add or take moves it by one at most.
+        # `total` is exact without what-ifs. Each use that they add or take moves it by one at most,
+        # and only the nodes that these bounds leave in doubt are recounted.
         taken = nodes.taken(_USES)
         added = nodes.count(_USES) + taken - bare.count(_USES)
-        unsure = adds_a_volume & (total - taken <= room) & (total + added > room)
+        frees_a_slot = ~shares_a_volume & (taken > bare.evaluate(columns.idle_uses)) if np.any(taken) else 0
+        unsure = adds_a_volume & (total - taken <= room) & (total + added - frees_a_slot > room)
         total = total - taken
         for index in unsure.nonzero()[0].tolist():
             leftovers = books.leftovers(driver, nodes[index].name, bare.pods_on(index))
