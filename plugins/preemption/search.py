@@ -1,7 +1,7 @@
 """Finds the node where a pod fits at the least cost in evictions. Views go in, a plan comes out, and nothing changes.
 
-Every node is searched at once. A trial takes all of a node's evictable pods away, then puts them back one by one and
-keeps each that leaves room, so one run of the filters tries the k-th pod of every node.
+A trial takes all of a node's evictable pods away, then puts them back in order and keeps each that leaves room. Every
+node is searched at once: one run of the filters tries the next pods of all of them.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -114,7 +114,9 @@ class _Search:
 
     def __init__(self, nodes: NodeView, fits: Callable[[NodeView], Mask], evictable: Evictable) -> None:
         pods = evictable.pods
-        order = np.lexsort((pods.start_seconds, ~evictable.foreign, -pods.priorities, evictable.leaving, pods.rows))
+        # A priority has 32 bits. Each key of a sort costs about as much as a run of the filters.
+        standing = (pods.rows * 2 + evictable.leaving) * 2**34 - (pods.priorities * 2 + evictable.foreign)
+        order = np.lexsort((pods.start_seconds, standing))
         self._nodes, self._fits = nodes, fits
         self._pods, self._leaving, self._foreign, limits = evictable.where(order)
         self._rows = self._pods.rows
@@ -136,15 +138,33 @@ class _Search:
         order = among.nonzero()[0]
         if not len(order):
             return None
-        if self._limits:
-            order = order[np.lexsort((-self._protection(shift)[order], self._rows[order]))]
-        turns, _ = _runs(self._rows[order])
-        away = among.copy()
-        for turn in range(int(turns.max()) + 1):
-            returning = order[turns == turn]
+        if (protection := self._protection(shift)[order]).any():
+            order = order[(self._rows[order] * 2 ** len(self._limits) - protection).argsort(kind="stable")]
+        victims = self._put_back(order)
+        return self._cheapest(victims) if victims.any() else None
+
+    def _put_back(self, order: Ints) -> Mask:
+        """The pods that can't return, of some that are all away. `order` has each node's together.
+
+        Most pods can, so a node tries half of what it has left at once, and fewer each time that is too many.
+        """
+        away = np.zeros(len(self._rows), np.bool_)
+        away[order] = True
+        turns, counts = _runs(self._rows[order])
+        starts = (turns == 0).nonzero()[0]
+        rows, left = self._rows[order[starts]], counts[starts]
+        strides = (left + 1) // 2
+        while len(rows):
+            offsets = np.arange(strides.sum()) - np.repeat(strides.cumsum() - strides, strides)
+            returning = order[np.repeat(starts, strides) + offsets]
             away[returning] = False
-            away[returning] = ~self._fitting(self._rows[returning], away)[self._rows[returning]]
-        return self._cheapest(away) if away.any() else None
+            fits = self._fitting(rows, away)[rows]
+            away[returning] = np.repeat(~fits, strides)
+            settled = np.where(fits | (strides == 1), strides, 0)
+            starts, left = starts + settled, left - settled
+            strides = np.where(fits, np.minimum(2 * strides, (left + 1) // 2), (strides + 1) // 2)
+            rows, starts, strides, left = (each[left > 0] for each in (rows, starts, strides, left))
+        return away
 
     def _protection(self, shift: int) -> Ints:
         """Higher for the pods that are put back sooner."""
@@ -158,7 +178,8 @@ class _Search:
         tried = self._row_mask(rows)
         view = self._nodes.where(self._nodes.pick(tried))
         if len(view):
-            tried[view.rows] = self._fits(view.without(self._pods[away & tried[self._rows]]))
+            indexes = away.nonzero()[0]
+            tried[view.rows] = self._fits(view.without(self._pods[indexes[tried[self._rows[indexes]]]]))
         return tried
 
     def _row_mask(self, rows: Ints) -> Mask:
