@@ -19,6 +19,7 @@ ALL_NAMESPACES = ""
 # Kind: (group and version, plural, namespaced)
 KINDS = {
     "ConfigMap": ("v1", "configmaps", True),
+    "LimitRange": ("v1", "limitranges", True),
     "Namespace": ("v1", "namespaces", False),
     "Node": ("v1", "nodes", False),
     "PersistentVolume": ("v1", "persistentvolumes", False),

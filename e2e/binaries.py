@@ -17,6 +17,7 @@ TOOLS = {
     "kubectl": f"kubernetes-client={DEFAULT_VERSION}",
 }
 HINTS = dict.fromkeys(["prometheus", "promtool"], "On Debian and Ubuntu: apt-get install prometheus")
+HINTS["chromium"] = "On Debian: apt-get install chromium"
 
 
 class BinariesUnavailable(Exception):
