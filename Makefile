@@ -3,10 +3,10 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: help demo cluster test lint bench parity e2e-kind image manifest
+.PHONY: help demo cluster test chaos churn collisions lint bench parity e2e-kind image manifest
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-8s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 demo: $(INSTALLED) ## Schedule a small workload on a local control plane, then clean up
 	@$(BIN)/python -m e2e.demo $(ARGS)
@@ -16,6 +16,15 @@ cluster: $(INSTALLED) ## The same, but leave the cluster up until Ctrl-C
 
 test: $(INSTALLED) ## Run the unit and end-to-end tests
 	$(BIN)/python -m pytest $(ARGS)
+
+chaos: $(INSTALLED) ## Run every fault test, also the slow ones that `test` leaves out
+	$(BIN)/python -m pytest e2e/chaos -m 'slow or not slow' $(ARGS)
+
+churn: $(INSTALLED) ## Check that memory stays flat through 20 minutes of churn
+	@$(BIN)/python -m e2e.chaos.churn $(ARGS)
+
+collisions: $(INSTALLED) ## Count the overcommitted nodes when two schedulers fill the same ones
+	@$(BIN)/python -m e2e.chaos.collisions $(ARGS)
 
 lint: $(INSTALLED) ## Check style, types and layers
 	$(BIN)/ruff check .
