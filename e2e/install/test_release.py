@@ -87,7 +87,7 @@ def test_plain_manifest_is_accepted(site, tool):
 
 def test_pod_group_keeps_its_fields(site, workloads):
     spec = {"minMember": 2, "minResources": {"cpu": 2, "memory": "1.5Gi"}, "scheduleTimeoutSeconds": 10}
-    status = {"phase": "Running", "occupiedBy": "job", "running": 1, "succeeded": 2, "failed": 3}
+    status = {"phase": "Running", "message": "why", "occupiedBy": "job", "running": 1, "succeeded": 2, "failed": 3}
     group = {"apiVersion": "scheduling.x-k8s.io/v1alpha1", "kind": "PodGroup", "metadata": {"name": "g"}, "spec": spec}
     workloads.api.create(group)
     stored = workloads.api.patch("PodGroup", "g", {"status": status}, subresource="status")

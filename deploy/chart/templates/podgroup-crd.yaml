@@ -63,6 +63,9 @@ spec:
                 phase:
                   description: How far the group has come.
                   type: string
+                message:
+                  description: Why a member waits. Berth adds this field to the API.
+                  type: string
                 occupiedBy:
                   description: The workload that the members belong to.
                   type: string
