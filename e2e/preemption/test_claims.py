@@ -6,14 +6,15 @@ import pytest
 
 from e2e import builders as b
 from e2e.preemption.story import HIGH, LOW, pod
+from e2e.volumes import builders as storage
 from e2e.waiting import wait_until
 
 pytestmark = pytest.mark.usefixtures("scheduler")
 
 
 def add_exclusive_claim(cluster, name):
-    volume, exclusive = f"{cluster.namespace}-{name}", {"accessModes": ["ReadWriteOncePod"], "storageClassName": ""}
-    cluster.add(b.csi_volume(volume, driver="disk.example", **exclusive), b.claim(name, volumeName=volume, **exclusive))
+    volume, exclusive = f"{cluster.namespace}-{name}", {"accessModes": ["ReadWriteOncePod"]}
+    cluster.add(storage.volume(volume, **exclusive), storage.claim(name, volumeName=volume, **exclusive))
 
     def nudged():
         # If the controller met the claim before its volume, it would otherwise wait for its next sweep.
