@@ -8,7 +8,8 @@ from e2e.parity.generators.node_affinity import preferences, term
 from e2e.parity.generators.spread import constraints
 
 BOTH = ("TaintToleration", "NodeAffinity", "NodeResourcesFit", "PodTopologySpread", "InterPodAffinity")
-FILTERS = ("NodeUnschedulable", "NodeName", "NodePorts", *BOTH)
+# NodePorts stays on, or a refused bind could make kube-scheduler free a port that is in use (a listed difference).
+FILTERS = ("NodeUnschedulable", "NodeName", *BOTH)
 SCORES = ("NodeResourcesBalancedAllocation", "ImageLocality", *BOTH)
 SETTINGS = {
     "leaderElection": {"leaderElect": False},
@@ -49,6 +50,8 @@ def _plugins(dice):
         plugins[point]["enabled"] = enabled
         if enabled and dice.chance(0.2):
             plugins[point]["disabled"] = [{"name": "*"}]
+            if point == "filter":
+                enabled.append({"name": "NodePorts"})
     return plugins
 
 

@@ -9,6 +9,7 @@ from e2e.builders import (
     IMAGE,
     ZONE,
     configuration,
+    container,
     expression,
     node,
     node_affinity,
@@ -77,6 +78,16 @@ def test_malformed_preferred_node_term_matches_nothing(cluster, scheduler):
     wishes = [(100, node_term(expression("cores", "Gt", "many"))), (1, node_term(expression("disk", "In", "ssd")))]
     cluster.add(pod("web", affinity=node_affinity(preferred=wishes)))
     assert cluster.wait_bound("web") == "b"
+
+
+@pytest.mark.differs("kube-scheduler frees a host port when the first of its holders goes")
+def test_host_port_stays_taken_when_a_second_claimant_fails(cluster, scheduler):
+    serving = [container(host_ports=[80])]
+    cluster.add(node("a"))
+    add_running(cluster, pod("holder", node="a", containers=serving), pod("claimant", node="a", containers=serving))
+    cluster.finish("claimant", "Failed")
+    cluster.add(pod("web", containers=serving))
+    cluster.wait_pending("web", "1 node(s) didn't have free ports")
 
 
 @pytest.mark.differs("kube-scheduler takes an image's size from the first node that reported it")

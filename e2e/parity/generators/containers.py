@@ -1,5 +1,6 @@
 """Containers and what they ask of a node: requests, host ports and images. Also what nodes offer."""
 
+from collections import defaultdict
 from copy import deepcopy
 
 from e2e.builders import container, requests
@@ -26,6 +27,7 @@ ASKS = {
 }
 # The API server wants a pod's own requests to cover its containers'.
 POD_ASKS = {"cpu": ("7", "7500m"), "memory": ("14Gi", "15G")}
+PORTS = (80, 443, 8080)
 ALIKE = ("schedulerName", "initContainers", "containers", "overhead", "resources")
 
 # An image has one size everywhere: kube-scheduler takes it from whichever node it saw first (a listed difference).
@@ -44,8 +46,12 @@ def extend(case, dice):
         images = [{"names": list(names), "sizeBytes": IMAGES[names]} for names in dice.some(IMAGES)]
         node["status"] = {"capacity": offers, "allocatable": offers, "images": images}
     others, ports = dice.density() / 3, dice.density()
+    # Bound pods share no port: kube-scheduler frees one when the first of its holders goes (a listed difference).
+    free_on = defaultdict(lambda: dice.some(PORTS, 1))
     for pod in case.pods:
-        _add_containers(pod["spec"], dice, others, ports)
+        spec = pod["spec"]
+        free_ports = free_on[spec["nodeName"]] if "nodeName" in spec else dice.some(PORTS, 1)
+        _add_containers(spec, dice, others, free_ports if dice.chance(ports) else [])
     for pod in case.pending:
         if dice.chance(0.3):
             # Berth reuses scores between pods of one profile that ask for the same.
@@ -66,9 +72,8 @@ def _amounts(dice, choices, *, usual, others):
     }
 
 
-def _add_containers(spec, dice, others, ports):
+def _add_containers(spec, dice, others, free_ports):
     usual = dice.pick(0, 0.5, 0.9, 0.9)
-    free_ports = dice.some((80, 443, 8080), 1) if dice.chance(ports) else []
 
     def make(name, **arguments):
         asks = _amounts(dice, ASKS, usual=usual, others=others)
