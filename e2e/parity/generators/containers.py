@@ -96,7 +96,10 @@ def _add_containers(spec, dice, others, free_ports):
 def _add_pod_requests(spec, dice):
     asked = {name for each in spec["initContainers"] + spec["containers"] for name in _asks(each)}
     asks = {name: dice.choice((POD_ASKS if name in asked else ASKS)[name]) for name in dice.some(POD_ASKS, 1)}
-    spec["resources"] = requests(resources=asks | dice.fields(0.2, **{HUGE_PAGES: "256Mi"}))
+    if dice.chance(0.2):
+        # Given a limit, the API server fills in missing requests, and then refuses its own sum of fractions.
+        asks = {name: POD_ASKS[name][0] for name in POD_ASKS if name in asked} | asks | {HUGE_PAGES: "256Mi"}
+    spec["resources"] = requests(resources=asks)
 
 
 def _asks(each):
