@@ -21,6 +21,7 @@ class Change(Flag):
     POD_TERMINATING = auto()
     POD_REQUESTS = auto()
     POD_OTHER = auto()  # annotations, controller, images or tolerations
+    POD_STATUS = auto()  # it has started, or its readiness has changed
 
 
 ANY_CHANGE = ~Change.NONE
@@ -44,6 +45,7 @@ def pod_change(old: Pod, new: Pod) -> Change:
         (Change.POD_REQUESTS, old.charges != new.charges),
         (Change.POD_OTHER, old.annotations != new.annotations or old.controller != new.controller),
         (Change.POD_OTHER, old.images != new.images or old.tolerations != new.tolerations),
+        (Change.POD_STATUS, old.ready != new.ready or old.started != new.started),
     )
 
 

@@ -32,6 +32,7 @@ class Cluster:
         self.nominees: dict[str, int] = {}
         # A row gets a new revision, never seen on any row, whenever its node or one of its residents changes.
         self.revisions: Ints = np.zeros(0, np.int64)
+        self.node_revisions: Ints = np.zeros(0, np.int64)  # the same for the node alone
         self._next_revision = count(1)
         self._slots_on: dict[str, set[int]] = {}
         self._stores: dict[Kind[Any], Store[Any]] = {}
@@ -56,7 +57,7 @@ class Cluster:
         change = Change.NODE_ADDED if row is None else node_change(self.nodes.nodes[row], node)
         if change:
             self.nodes.set(node)
-            self._revise(self.nodes.row_of[node.name])
+            self._revise_node(node.name)
         if row is None:
             self._post_all(node.name, +1)
         return change
@@ -69,7 +70,7 @@ class Cluster:
             self._post_all(leaving_its_row, -1)
         self.nodes.remove(name)
         if moved != name:
-            self._revise(self.nodes.row_of[moved])
+            self._revise_node(moved)
             self._post_all(moved, +1)
         return (Change.NODE_REMOVED | Change.POD_REMOVED) if name in self._slots_on else Change.NODE_REMOVED
 
@@ -95,7 +96,9 @@ class Cluster:
     def _set(self, slots: dict[str, int], pod: Pod) -> Change:
         slot = slots.get(pod.uid)
         change = Change.POD_ADDED if slot is None else pod_change(self.pods.pods[slot], pod)
-        if slot is not None and not change:
+        if slot is not None and change in Change.POD_STATUS:
+            if change and self.pods.rows[slot] != NO_ROW:
+                self._revise(int(self.pods.rows[slot]))
             self.pods.refresh(slot, pod)
             return change
         self._remove(slots, pod.uid)
@@ -130,6 +133,12 @@ class Cluster:
             self.charged.post(row, pod.charges, sign)
             self.matches.post(slot, row, sign)
             self._revise(row)
+
+    def _revise_node(self, name: str) -> None:
+        row = self.nodes.row_of[name]
+        self._revise(row)
+        self.node_revisions = with_room_for(self.node_revisions, row)
+        self.node_revisions[row] = self.revisions[row]
 
     def _revise(self, row: int) -> None:
         self.revisions = with_room_for(self.revisions, row)

@@ -31,10 +31,14 @@ A = TypeVar("A", bound=NDArray[Any])
 
 
 class NodeMemory:
-    """An integer for each node, with the revision of the node and its pods that it was computed for."""
+    """A value for each node, with the revision of the node and its pods that it was computed for.
 
-    def __init__(self) -> None:
-        self.values: Ints = np.zeros(0, np.int64)
+    Unless it `follows_pods`, the value depends on the node object alone.
+    """
+
+    def __init__(self, dtype: type[np.generic] = np.int64, *, follows_pods: bool = True) -> None:
+        self.follows_pods = follows_pods
+        self.values: NDArray[Any] = np.zeros(0, dtype)
         self.revisions: Ints = np.zeros(0, np.int64)
 
 
@@ -74,7 +78,8 @@ class NodeView:
         return self._size
 
     def __iter__(self) -> Iterator[Node]:
-        return map(self._table.nodes.__getitem__, self.rows.tolist())
+        nodes = self._table.nodes
+        return iter(nodes if self._rows is None else [nodes[row] for row in self._rows.tolist()])
 
     def __getitem__(self, index: int) -> Node:
         return self._table.nodes[index if self._rows is None else self._rows[index]]
@@ -217,7 +222,8 @@ class NodeView:
 
     def remembered(self, memory: NodeMemory, compute: Callable[["NodeView"], Ints | int]) -> Ints:
         """What `compute` gives for this view, where each node's result depends only on that node and its pods."""
-        size, revisions = self._cluster_size, self._cluster.revisions
+        size = self._cluster_size
+        revisions = self._cluster.revisions if memory.follows_pods else self._cluster.node_revisions
         if len(memory.values) <= size:
             memory.values, memory.revisions = (with_room_for(a, size) for a in (memory.values, memory.revisions))
         outdated = self.pick(memory.revisions[:size] != revisions[:size]).nonzero()[0]
@@ -226,7 +232,7 @@ class NodeView:
             memory.values[rows] = compute(NodeView(self._cluster, None if len(rows) == size else rows))
             memory.revisions[rows] = revisions[rows]
         values = memory.values[:size].copy() if self._rows is None else memory.values[self._rows]
-        if changed := [pods.rows for pods in (self._shared, self._trial) if pods]:
+        if memory.follows_pods and (changed := [pods.rows for pods in (self._shared, self._trial) if pods]):
             affected = np.isin(self.rows, np.concatenate(changed))
             if affected.any():
                 values[affected] = compute(self.where(affected))

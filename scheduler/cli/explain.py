@@ -4,7 +4,15 @@ from typing import Annotated
 
 import typer
 
-from scheduler.cli.options import BAD_INPUT, FAILED, ConfigOption, ContextOption, KubeconfigOption, plain_errors
+from scheduler.cli.options import (
+    BAD_INPUT,
+    FAILED,
+    ConfigOption,
+    ContextOption,
+    KubeconfigOption,
+    PluginOption,
+    plain_errors,
+)
 from scheduler.cli.simulate import Output, OutputOption, SeedOption
 
 TOP_NODES = 5
@@ -27,6 +35,7 @@ def explain(
         typer.Option("--from", metavar="PATH", help="Read files, as `simulate -f` does, instead of a cluster."),
     ] = None,
     config: ConfigOption = None,
+    plugin_files: PluginOption = None,
     output: OutputOption = Output.TABLE,
     seed: SeedOption = 0,
     kubeconfig: KubeconfigOption = None,
@@ -47,7 +56,7 @@ def explain(
         from scheduler.offline import explain as offline
         from scheduler.offline.subjects import Subject
 
-        loaded = session.config(config)
+        loaded = session.config(config, plugin_files or ())
         if not dump:
             session.connect(kubeconfig, context)
         manifests = session.read([filename], namespace) if filename else None

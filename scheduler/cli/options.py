@@ -11,6 +11,10 @@ FAILED = 1
 BAD_INPUT = 2
 
 ConfigOption = Annotated[Path | None, typer.Option(metavar="FILE", help="A KubeSchedulerConfiguration.")]
+PluginOption = Annotated[
+    list[Path] | None,
+    typer.Option("--plugin", metavar="FILE", help="A Python file whose plugins join the defaults. May be repeated."),
+]
 KubeconfigOption = Annotated[
     Path | None, typer.Option(metavar="FILE", help="By default $KUBECONFIG, ~/.kube/config or the pod's account.")
 ]

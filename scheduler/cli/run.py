@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from scheduler.cli.options import ConfigOption, ContextOption, KubeconfigOption, SeedOption, plain_errors
+from scheduler.cli.options import ConfigOption, ContextOption, KubeconfigOption, PluginOption, SeedOption, plain_errors
 
 # Parsing makes many short-lived containers and hardly any cycles, so the default of 700 only wastes time.
 ALLOCATIONS_PER_COLLECTION = 50_000
@@ -30,6 +30,11 @@ def _host_and_port(address: str) -> tuple[str, int]:
 
 def run(
     config: ConfigOption = None,
+    plugin_files: PluginOption = None,
+    shadow: Annotated[
+        str | None,
+        typer.Option(metavar="SCHEDULER", help="Write nothing, and judge each pod that this other scheduler binds."),
+    ] = None,
     kubeconfig: KubeconfigOption = None,
     context: ContextOption = None,
     http_address: Annotated[
@@ -40,26 +45,31 @@ def run(
 ) -> None:
     """Schedule the pods that name one of Berth's profiles, until stopped."""
     host, port = _host_and_port(http_address)
+    if shadow is not None and not shadow.strip():  # as from a shell variable that is not set
+        raise typer.BadParameter("needs a scheduler's name, such as default-scheduler", param_hint="--shadow")
     gc.set_threshold(ALLOCATIONS_PER_COLLECTION)
 
     import uvloop
     from prometheus_client import REGISTRY, disable_created_metrics
 
     from scheduler.cli.logs import configure_logs
-    from scheduler.config.load import load_config
-    from scheduler.config.registry import InstalledPlugins
+    from scheduler.config.load import configure
     from scheduler.kube.client import Client, RateLimit
     from scheduler.kube.credentials import Credentials
     from scheduler.kube.service import Service
+    from scheduler.kube.shadow_service import ShadowService
 
     async def serve() -> None:
-        loaded = load_config(config, InstalledPlugins())
+        loaded = configure(config, plugin_files or ())
         connection = loaded.settings.client_connection
         credentials = Credentials(
             kubeconfig or (Path(connection.kubeconfig) if connection.kubeconfig else None), context
         )
         async with Client(credentials, limit=RateLimit(connection.qps, connection.burst), registry=REGISTRY) as client:
-            await Service(loaded, client, REGISTRY, Random(seed)).run(host, port)
+            if shadow:
+                await ShadowService(loaded, client, REGISTRY, Random(seed), shadow).run(host, port)
+            else:
+                await Service(loaded, client, REGISTRY, Random(seed)).run(host, port)
 
     configure_logs(log_level)
     disable_created_metrics()  # type: ignore[no-untyped-call]

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from scheduler.cli.options import BAD_INPUT, FAILED, ContextOption, KubeconfigOption, plain_errors
+from scheduler.cli.options import BAD_INPUT, FAILED, ContextOption, KubeconfigOption, PluginOption, plain_errors
 
 DEFAULT_CONFIG = "default"
 
@@ -57,6 +57,7 @@ def simulate(
             help="A KubeSchedulerConfiguration, or `default`. Give two to compare them.",
         ),
     ] = None,
+    plugin_files: PluginOption = None,
     output: OutputOption = Output.TABLE,
     report: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write a self-contained HTML page.")] = None,
     seed: SeedOption = 0,
@@ -81,7 +82,7 @@ def simulate(
         from scheduler.offline import simulate as offline
 
         configs = [
-            (name, session.config(None if name == DEFAULT_CONFIG else Path(name)))
+            (name, session.config(None if name == DEFAULT_CONFIG else Path(name), plugin_files or ()))
             for name in config or [DEFAULT_CONFIG]
         ]
         if live:

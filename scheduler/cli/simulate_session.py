@@ -14,8 +14,7 @@ from rich.text import Text
 
 from scheduler.cli.logs import configure_logs
 from scheduler.cli.options import printable
-from scheduler.config.load import Config, load_config
-from scheduler.config.registry import InstalledPlugins
+from scheduler.config.load import Config, configure
 from scheduler.offline.files import read_paths
 from scheduler.offline.inventory import Inventory
 from scheduler.offline.results import Explanation, Outcome, as_json
@@ -50,8 +49,8 @@ class Session:
         self._progress.stop()
         gc.freeze()  # or the interpreter would walk it all once more on its way out
 
-    def config(self, path: Path | None) -> Config:
-        self._configs.append(load_config(path, InstalledPlugins()))
+    def config(self, path: Path | None, plugin_files: Sequence[Path]) -> Config:
+        self._configs.append(configure(path, plugin_files))
         return self._configs[-1]
 
     def connect(self, kubeconfig: Path | None, context: str | None) -> None:

@@ -1,5 +1,6 @@
 """From a file, or from nothing, to a checked configuration."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,11 +9,11 @@ from pydantic import ValidationError
 
 from scheduler.config.documents import InputError, read_documents
 from scheduler.config.profiles import ProfilePlan, plan_profile
-from scheduler.config.registry import Registry
+from scheduler.config.reading import read_file
+from scheduler.config.registry import InstalledPlugins, Registry
 from scheduler.config.schema import API_VERSION, KIND, ProfileSettings, Settings
 from scheduler.framework import describe
 
-MAX_FILE_BYTES = 2**20
 MAX_VALUES = 100_000
 
 
@@ -22,27 +23,26 @@ class Config:
     profiles: tuple[ProfilePlan, ...]
 
 
-def load_config(path: Path | None, registry: Registry) -> Config:
+def configure(path: Path | None, plugin_files: Iterable[Path] = ()) -> Config:
+    """What `--config` and `--plugin` ask for. A file's plugins are on wherever a profile doesn't disable them."""
+    registry = InstalledPlugins(plugin_files)
+    return load_config(path, registry, list(registry.files))
+
+
+def load_config(path: Path | None, registry: Registry, more_defaults: Sequence[str] = ()) -> Config:
     """Raises InputError, each of whose lines names the file, the field and the cause."""
     if path is None:
-        return parse_config({"apiVersion": API_VERSION, "kind": KIND}, registry)
-    try:
-        with path.open("rb") as file:
-            data = file.read(MAX_FILE_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
-    if len(data) > MAX_FILE_BYTES:
-        raise InputError(f"{path}: larger than the limit of 1 MiB")
-    documents = read_documents(data, str(path), max_values=MAX_VALUES)
+        return parse_config({"apiVersion": API_VERSION, "kind": KIND}, registry, more_defaults)
+    documents = read_documents(read_file(path), str(path), max_values=MAX_VALUES)
     if len(documents) != 1:
         raise InputError(f"{path}: should hold one {KIND}, and holds {len(documents)} documents")
     try:
-        return parse_config(documents[0], registry)
+        return parse_config(documents[0], registry, more_defaults)
     except InputError as error:
         raise InputError("\n".join(f"{path}: {line}" for line in str(error).splitlines())) from None
 
 
-def parse_config(document: Any, registry: Registry) -> Config:
+def parse_config(document: Any, registry: Registry, more_defaults: Sequence[str] = ()) -> Config:
     if isinstance(document, dict) and document.get("kind") not in (None, KIND):
         raise InputError(f"kind: should be {KIND}, not {document['kind']!r}")
     try:
@@ -50,7 +50,7 @@ def parse_config(document: Any, registry: Registry) -> Config:
     except ValidationError as error:
         raise InputError("\n".join(describe(error))) from None
     profiles = tuple(
-        plan_profile(profile, registry, f"profiles[{index}]")
+        plan_profile(profile, registry, more_defaults, f"profiles[{index}]")
         for index, profile in enumerate(settings.profiles or [ProfileSettings()])
     )
     sorters = [[plan.plugins[name] for name in plan.points["queue_sort"]] for plan in profiles]

@@ -6,26 +6,10 @@ from dataclasses import dataclass
 from pydantic import ValidationError
 from pydantic.alias_generators import to_camel
 
-from scheduler import framework
 from scheduler.config.documents import InputError
-from scheduler.config.registry import ABSENT_PLUGINS, DEFAULT_PLUGINS, Registry
+from scheduler.config.registry import ABSENT_PLUGINS, DEFAULT_PLUGINS, POINTS, Registry
 from scheduler.config.schema import PluginSet, ProfileSettings
-from scheduler.framework import Arguments, Plugin, describe, nearest
-
-POINTS: Mapping[str, type[Plugin]] = {
-    "pre_enqueue": framework.PreEnqueuePlugin,
-    "queue_sort": framework.QueueSortPlugin,
-    "pre_filter": framework.PreFilterPlugin,
-    "filter": framework.FilterPlugin,
-    "post_filter": framework.PostFilterPlugin,
-    "pre_score": framework.PreScorePlugin,
-    "score": framework.ScorePlugin,
-    "reserve": framework.ReservePlugin,
-    "permit": framework.PermitPlugin,
-    "pre_bind": framework.PreBindPlugin,
-    "bind": framework.BindPlugin,
-    "post_bind": framework.PostBindPlugin,
-}
+from scheduler.framework import Arguments, Plugin, blame, describe, nearest
 
 
 @dataclass(frozen=True)
@@ -35,11 +19,11 @@ class ProfilePlan:
     points: Mapping[str, Mapping[str, int]]  # for each point, the plugins in order, with their weights
 
 
-def plan_profile(profile: ProfileSettings, registry: Registry, path: str) -> ProfilePlan:
+def plan_profile(profile: ProfileSettings, registry: Registry, more_defaults: Iterable[str], path: str) -> ProfilePlan:
     """Raises InputError with a message that starts at `path`."""
     for point in ("multi_point", *POINTS):
         _check_names(getattr(profile.plugins, point), point, registry, f"{path}.plugins.{to_camel(point)}")
-    everywhere = _multi_point(profile.plugins.multi_point)
+    everywhere = _multi_point(profile.plugins.multi_point, more_defaults)
     points = {
         point: _expand(
             getattr(profile.plugins, point),
@@ -89,10 +73,10 @@ def _not_disabled(inherited: Mapping[str, int], plugins: PluginSet) -> dict[str,
     return {} if "*" in disabled else {name: weight for name, weight in inherited.items() if name not in disabled}
 
 
-def _multi_point(plugins: PluginSet) -> dict[str, int]:
+def _multi_point(plugins: PluginSet, more_defaults: Iterable[str]) -> dict[str, int]:
     """A default that is named again keeps its place and takes the new weight. Other plugins follow the defaults."""
     defaults = {name: weight or 1 for name, weight in DEFAULT_PLUGINS.items() if name not in ABSENT_PLUGINS}
-    return _not_disabled(defaults, plugins) | _enabled(plugins)
+    return _not_disabled(defaults | dict.fromkeys(more_defaults, 1), plugins) | _enabled(plugins)
 
 
 def _expand(plugins: PluginSet, everywhere: Mapping[str, int]) -> dict[str, int]:
@@ -116,3 +100,5 @@ def _arguments(plugin: type[Plugin], args: Mapping[str, object], path: str) -> A
         return plugin.Args.model_validate(args)
     except ValidationError as error:
         raise InputError("\n".join(describe(error, path))) from None
+    except Exception as error:  # a validator's own fault, or a model that pydantic can't build
+        raise InputError(f"{path}: {blame(error, plugin.__module__)}") from None

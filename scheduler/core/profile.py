@@ -6,22 +6,34 @@ from typing import Any
 
 from scheduler import framework
 from scheduler.cache.view import NodeMemory
+from scheduler.config.documents import InputError
 from scheduler.config.profiles import ProfilePlan
 from scheduler.core.plugin_timer import PluginTimer
-from scheduler.framework import Handle, Plugin
+from scheduler.framework import Arguments, Handle, Plugin, blame
+
+_BUILT_IN = "plugins."
 
 
 class PluginError(Exception):
     """A plugin raised, or broke its contract. It fails one pod's attempt."""
 
     def __init__(self, point: str, plugin: Plugin, cause: object) -> None:
+        if isinstance(cause, Exception) and not plugin.__module__.startswith(_BUILT_IN):
+            cause = blame(cause, plugin.__module__)
         super().__init__(f'running {point} plugin "{plugin.name}": {str(cause) or repr(cause)}')
+
+
+def _start(plugin: type[Plugin], args: Arguments, handle: Handle) -> Plugin:
+    try:
+        return plugin(args, handle)
+    except Exception as error:
+        raise InputError(f"plugin {plugin.__name__} can't start: {blame(error, plugin.__module__)}") from error
 
 
 class Profile:
     def __init__(self, plan: ProfilePlan, handle: Handle) -> None:
         self.name = plan.scheduler_name
-        self.plugins = {name: plugin(args, handle) for name, (plugin, args) in plan.plugins.items()}
+        self.plugins = {name: _start(plugin, args, handle) for name, (plugin, args) in plan.plugins.items()}
         self.timed = handle.shared(PluginTimer).timed
 
         def at(point: str, *, unless: Callable[..., Any] | None = None) -> Sequence[Any]:

@@ -10,6 +10,7 @@ from scheduler.cache.query_index import QueryIndex
 from scheduler.cache.store import ObjectKey, Store
 from scheduler.cache.tallies import Holding, Matching, Requested, Tally
 from scheduler.cache.view import NodeFunction, NodeView
+from scheduler.framework.functions import node_filter, node_score, plugin_class
 from scheduler.framework.handle import Handle
 from scheduler.framework.plugin import (
     Arguments,
@@ -39,6 +40,7 @@ from scheduler.framework.results import (
     scaled_to_max,
     unavailable,
 )
+from scheduler.framework.tracebacks import blame
 from scheduler.framework.writer import ApiError, Event, Writer
 from scheduler.model.kinds import NAMESPACE, POD, Kind, Subset
 from scheduler.model.node import HOSTNAME, ZONE, Node
@@ -124,6 +126,7 @@ __all__ = [
     "Tally",
     "Value",
     "Writer",
+    "blame",
     "cluster_total",
     "describe",
     "disks_of",
@@ -134,7 +137,10 @@ __all__ = [
     "match_term",
     "match_tolerations",
     "nearest",
+    "node_filter",
+    "node_score",
     "one_of",
+    "plugin_class",
     "qualified_name",
     "scaled_to_max",
     "selector_of",
