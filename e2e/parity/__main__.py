@@ -1,6 +1,7 @@
 """The `make parity` command."""
 
 from collections import Counter
+from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
@@ -11,6 +12,7 @@ from e2e.binaries import BinariesUnavailable, find_binaries
 from e2e.parity.case import PODS_PER_CASE
 from e2e.parity.run import differences
 from e2e.parity.stage import open_stage
+from e2e.parity.victims import victim_differences
 from e2e.process import interruptible
 
 
@@ -40,10 +42,13 @@ def main(
     except BinariesUnavailable as error:
         raise SystemExit(str(error)) from None
 
-    print(f"Comparing {clusters * PODS_PER_CASE:,} decisions, on seeds {seed} to {seed + clusters - 1}", flush=True)
+    seeds = range(seed, seed + clusters)
+    crowded = seeds[::5]  # these are run again, filled up, to compare victims
+    decisions = (len(seeds) + len(crowded)) * PODS_PER_CASE
+    print(f"Comparing {decisions:,} decisions, on seeds {seed} to {seeds[-1]}", flush=True)
     coverage, found = Counter(), 0
     with interruptible(), open_stage() as stage:
-        for difference in differences(stage, range(seed, seed + clusters), coverage):
+        for difference in chain(differences(stage, seeds, coverage), victim_differences(stage, crowded, coverage)):
             found += 1
             print(difference, flush=True)
             if save:

@@ -12,6 +12,7 @@ class Judgement:
     feasible: set = field(default_factory=set)
     scores: dict = field(default_factory=dict)  # plugin, then node, to weighted score; empty unless several nodes fit
     message: str = ""  # why the pod fits nowhere
+    victims: set = field(default_factory=set)  # only the judges in `victims` read these
     records: list = field(default_factory=list)  # every log record that names the pod
 
 
@@ -22,10 +23,13 @@ class Judge:
         self._scheduler = scheduler
         self._log = log
 
-    def judgement(self, pod):
-        """Waits for the end of the pod's first attempt. No earlier pod may have had its name."""
+    def judgement(self, pod, also=None):
+        """Waits for the end of the pod's first attempt. No earlier pod may have had its name.
+
+        The records that are read name the pod, or contain the text `also`.
+        """
         judgement = Judgement()
-        for record in self._records(f'{pod["metadata"]["name"]}"'):
+        for record in self._records(f'{pod["metadata"]["name"]}"', also):
             judgement.records.append(record)
             if self._note(record, judgement):
                 break
@@ -35,14 +39,14 @@ class Judge:
         """Takes in a record, and says whether it ends the attempt."""
         raise NotImplementedError
 
-    def _records(self, containing):
+    def _records(self, containing, also=None):
         """Follows the log. Most of it is about requests, and is not worth parsing."""
         deadline = time.monotonic() + PATIENCE_SECONDS
         line = ""
         while time.monotonic() < deadline:
             line += self._log.readline()
             if line.endswith("\n"):
-                if containing in line and line.startswith("{"):
+                if (containing in line or (also and also in line)) and line.startswith("{"):
                     yield json.loads(line)
                 line = ""
             else:

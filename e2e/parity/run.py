@@ -14,7 +14,7 @@ from e2e.parity.profiles import generate_configuration
 SEEDS_PER_CONFIGURATION = 10
 # Neither scheduler says when all its watches have caught up with a new cluster. Until then, a difference may be lag.
 CATCH_UP_SECONDS = 5
-COMPARISONS = modules_of(comparisons)
+COMPARISONS = [module.compare for module in modules_of(comparisons)]
 
 
 class Difference(NamedTuple):
@@ -40,22 +40,22 @@ def differences(stage, seeds, coverage):
                     yield Difference(config, case, pod, findings)
 
 
-def case_differences(stage, case, coverage):
+def case_differences(stage, case, coverage, compare=COMPARISONS):
     """Yields (pod, findings), from the schedulers that are running."""
     coverage["clusters"] += 1
     with stage.cluster(case):
         caught_up_at = time.monotonic() + CATCH_UP_SECONDS
         for pod in case.pending:
-            if findings := _lasting_findings(stage, pod, caught_up_at, coverage):
+            if findings := _lasting_findings(stage, pod, caught_up_at, coverage, compare):
                 yield pod, findings
 
 
-def _lasting_findings(stage, pod, caught_up_at, coverage):
+def _lasting_findings(stage, pod, caught_up_at, coverage, compare):
     differed = False
     while True:
         may_lag = time.monotonic() < caught_up_at
         judgements, covered = stage.judge(pod), Counter(decisions=1)
-        findings = [line for module in COMPARISONS for line in module.compare(*judgements, covered)]
+        findings = [line for each in compare for line in each(*judgements, covered)]
         if not (findings and may_lag):
             coverage.update(covered)
             coverage["agreed only when asked again"] += differed and not findings

@@ -33,7 +33,7 @@ class Stage:
             self._api.create_namespace(name)
 
     @contextmanager
-    def schedulers(self, config):
+    def schedulers(self, config, judges=(BerthJudge, KubeJudge)):
         with ExitStack() as stack:
             both = [
                 kind(self._plane, config, debug=True, kubeconfig=self._kubeconfig) for kind in (Berth, KubeScheduler)
@@ -43,7 +43,7 @@ class Stage:
                 stack.callback(scheduler.log_path.unlink)
                 stack.callback(scheduler.kill)
             berth, kube = ((each, stack.enter_context(each.log_path.open(errors="replace"))) for each in both)
-            self._berth, self._kube = BerthJudge(*berth), KubeJudge(*kube)
+            self._berth, self._kube = judges[0](*berth), judges[1](*kube)
             for scheduler in both:
                 scheduler.wait_until(scheduler.ready)
             yield
