@@ -21,7 +21,7 @@ TOP_NODES_WIDE = 50
 
 def explain(
     pod: Annotated[
-        str | None, typer.Argument(metavar="[POD]", help="A pod's name. With -f, which pod or workload of the file.")
+        str | None, typer.Argument(metavar="POD", help="A pod's name. With -f, which pod or workload of the file.")
     ] = None,
     namespace: Annotated[
         str | None, typer.Option("--namespace", "-n", metavar="NAME", help="By default the context's.")
@@ -54,13 +54,15 @@ def explain(
 
     with plain_errors(unreachable=BAD_INPUT), Session() as session:
         from scheduler.offline import explain as offline
+        from scheduler.offline.kinds import ADMISSION, WORKLOADS
         from scheduler.offline.subjects import Subject
 
         loaded = session.config(config, plugin_files or ())
         if not dump:
             session.connect(kubeconfig, context)
         manifests = session.read([filename], namespace) if filename else None
-        inventory = session.read(dump or (), namespace, with_cluster=not dump)
+        unlisted = WORKLOADS if filename else (*WORKLOADS, *ADMISSION)
+        inventory = session.read(dump or (), namespace, with_cluster=not dump, unlisted=unlisted)
         subject: Subject | tuple[str, str]
         if manifests:
             subject = Subject.only_one(manifests, inventory, pod or "")

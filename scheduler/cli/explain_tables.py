@@ -17,7 +17,7 @@ def show_explanation(found: Explanation, *, wide: bool) -> None:
         [f"{len(each.nodes):,}", page.some(each.nodes, 3), "\n".join(map(_short, each.reasons))]
         for each in found.groups
     ]
-    page.table("Nodes that refuse it", [">Nodes", "", "Every reason"], groups, prose=True)
+    page.table("Nodes that refuse it", [">Count", "Nodes", "Every reason"], groups, prose=True)
     if not found.feasible_count or wide:
         misses = [[each.node, "\n".join(map(_figures, each.reasons))] for each in found.nearest_misses]
         page.table("Nearest misses", ["Node", "What is in the way"], misses, prose=True)
@@ -67,8 +67,11 @@ def _show_suggestions(page: Page, found: Explanation) -> None:
     if not found.suggestions:
         page.heading("No single change that was tried lets it fit" + (" without evicting." if found.victims else "."))
         return
-    title = "Any one of these lets it fit" + (" without preemption" if found.victims else "") + " (each was tried)"
-    page.table(title, ["Goes to", "Change"], [[each.lands_on, each.change] for each in found.suggestions], prose=True)
+    page.heading(f"Any one of these lets it fit{' without preemption' if found.victims else ''} (each was tried)")
+    for each in found.suggestions:
+        page.bullet(
+            each.change, ("" if each.kind == "Node" or each.body is None else f" (it goes to {each.lands_on})", "dim")
+        )
 
 
 def _short(reason: str) -> str:

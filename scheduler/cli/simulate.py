@@ -30,7 +30,8 @@ def simulate(
             help="A YAML or JSON file, a folder, or - for standard input. May be repeated.",
         ),
     ] = None,
-    more_paths: Annotated[list[str] | None, typer.Argument(metavar="[PATH]...", hidden=True)] = None,
+    more_paths: Annotated[list[str] | None, typer.Argument(metavar="PATH", hidden=True)] = None,
+    recursive: Annotated[bool, typer.Option("--recursive", "-R", hidden=True)] = False,  # kubectl's; always so here
     live: Annotated[
         bool, typer.Option("--live", rich_help_panel=_INPUT, help="Start from a cluster, which is only read.")
     ] = False,

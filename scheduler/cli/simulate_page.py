@@ -1,5 +1,6 @@
 """Headings, tables and notes for a terminal. Whatever passes through here is text: never markup, never an escape."""
 
+import os
 from collections.abc import Iterable, Sequence
 
 from rich.console import Console, RenderableType
@@ -23,7 +24,7 @@ class Page:
     def __init__(self, *, wide: bool) -> None:
         self.wide = wide
         self._console = Console(highlight=False, markup=False, emoji=False)
-        if not self._console.is_terminal and self._console.width == 80:
+        if not self._console.is_terminal and "COLUMNS" not in os.environ:
             self._console.width = PIPE_WIDTH
 
     @property
@@ -32,8 +33,7 @@ class Page:
 
     def line(self, *parts: str | tuple[str, str], indent: int = 0) -> None:
         """Each part is a text, or a text and its style."""
-        styled = ((part, "") if isinstance(part, str) else part for part in parts)
-        self._print(Text.assemble(*((printable(text), style) for text, style in styled)), indent)
+        self._print(_assembled(parts), indent)
 
     def heading(self, title: str) -> None:
         self._console.print()
@@ -68,6 +68,13 @@ class Page:
             self._print(table, 2)
         if len(shown) < len(rows):
             self.line((f"and {len(rows) - len(shown):,} more rows, which -o wide shows", "dim"), indent=2)
+
+    def bullet(self, *parts: str | tuple[str, str]) -> None:
+        row = Table.grid(padding=(0, 1))
+        row.add_column()
+        row.add_column(overflow="fold")
+        row.add_row("-", _assembled(parts))
+        self._print(row, 2)
 
     def victims(self, title: str, victims: Sequence[Victim], *, with_preemptor: bool) -> None:
         def budgets(victim: Victim) -> Text:
@@ -105,6 +112,11 @@ class Page:
             line = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
             line.rstrip()
             self._console.print(line, soft_wrap=True)
+
+
+def _assembled(parts: Iterable[str | tuple[str, str]]) -> Text:
+    styled = ((part, "") if isinstance(part, str) else part for part in parts)
+    return Text.assemble(*((printable(text), style) for text, style in styled))
 
 
 def _text(cell: Cell) -> Text:

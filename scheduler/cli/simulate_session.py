@@ -58,15 +58,22 @@ class Session:
 
         self._credentials = Credentials(kubeconfig, context)
 
-    def read(self, paths: Sequence[str], namespace: str | None, *, with_cluster: bool = False) -> Inventory:
-        """The kinds that matter to the configurations loaded so far."""
+    def read(
+        self,
+        paths: Sequence[str],
+        namespace: str | None,
+        *,
+        with_cluster: bool = False,
+        unlisted: Sequence[object] = (),
+    ) -> Inventory:
+        """The kinds that matter to the configurations loaded so far. The cluster isn't asked for the `unlisted`."""
         kinds = kinds_read(self._configs)
         inventory = Inventory(kinds, namespace or (self._credentials.namespace if self._credentials else "default"))
         if with_cluster and self._credentials:
             from scheduler.offline.live import read_cluster
 
             self.say("Reading the cluster")
-            read_cluster(self._credentials, kinds, inventory)
+            read_cluster(self._credentials, [kind for kind in kinds if kind not in unlisted], inventory)
             self.now = time.time()
         for path in paths:
             self.say(f"Reading {path}")

@@ -1,5 +1,6 @@
 """A simulation's outcome, for people. The verdict comes last, where a terminal and a CI log leave the eye."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from pathlib import Path
@@ -80,7 +81,7 @@ def _show_utilisation(page: Page, run: Run) -> None:
     rows: list[list[Cell]] = [
         [
             each.resource,
-            " of ".join(format_amount(each.resource, n, exact=False) for n in (each.requested, each.allocatable)),
+            " of ".join(_amount(each.resource, n) for n in (each.requested, each.allocatable)),
             *([_percent(each.requested_before, each.allocatable_before)] * had_pods),
             _percent(each.requested, each.allocatable),
             _bar(each.requested, each.allocatable) if page.width >= 80 else "",
@@ -97,6 +98,10 @@ def _show_utilisation(page: Page, run: Run) -> None:
             for node in run.nodes
         ]
         page.table("Nodes", ["Node", *(f">{name}" for name in resources), ">pods"], rows)
+
+
+def _amount(resource: str, amount: int) -> str:
+    return re.sub(r"^\d+", lambda digits: f"{int(digits[0]):,}", format_amount(resource, amount, exact=False))
 
 
 def _name(node: NodeLoad) -> str:
@@ -126,7 +131,7 @@ def _show_comparison(page: Page, first: Run, second: Run) -> None:
         return measure
 
     measures: dict[str, Callable[[Run], str]] = {
-        "Placed": lambda run: f"{len(run.placed):,}",
+        "Placed": lambda run: f"{len(_without_copies(run)):,}",
         "Pending": lambda run: f"{len(run.pending):,}",
         "Preempted": lambda run: f"{len(run.preempted):,}",
         "Nodes in use": lambda run: f"{run.nodes_in_use:,}",
@@ -141,7 +146,8 @@ def _show_comparison(page: Page, first: Run, second: Run) -> None:
     page.table("Comparison", ["", f">{first.config}", f">{second.config}"], rows)
 
     ours_, theirs_ = (
-        {p.pod: p.node for p in run.placed} | {p.pod: "Pending" for p in run.pending} for run in (first, second)
+        {p.pod: p.node for p in _without_copies(run)} | {p.pod: "Pending" for p in run.pending}
+        for run in (first, second)
     )
     moved = [
         [pod, ours_.get(pod, "-"), theirs_.get(pod, "-")]
@@ -155,8 +161,12 @@ def _show_comparison(page: Page, first: Run, second: Run) -> None:
         _show_pending(page, run, f"Pending with {run.config}")
 
 
+def _without_copies(run: Run) -> list[Placed]:
+    return [each for each in run.placed if not run.fill or each.workload != run.fill.workload]
+
+
 def _show_verdict(page: Page, run: Run, prefix: str) -> None:
-    placed = len(run.placed) - (run.fill.copies if run.fill else 0)
+    placed = len(_without_copies(run))
     figures = f"{counted(placed, 'pod')} placed" + (f", {len(run.preempted):,} preempted" if run.preempted else "")
     if run.fits:
         page.line(prefix, ("Everything fits", "bold green"), f": {figures}.")

@@ -141,7 +141,7 @@ def _smaller_requests(member: Member, resource: str, nodes: NodeView) -> Iterato
 
 def _scaled(spec: Json, resource: str, asked: int, total: int) -> Json:
     """Every request for the resource, shrunk in proportion. Overhead can't shrink."""
-    read = POD_SHAPE.validate_python({"spec": spec})["spec"]
+    read = POD_SHAPE.validate_python({"spec": {**spec, "volumes": []}})["spec"]  # a listed claim template has nulls
     unit = 1 if resource == CPU else 1000
     overhead = read.get("overhead", {}).get(resource, 0) // unit
 

@@ -11,7 +11,7 @@ from typing import Annotated, Any, Required
 from pydantic import AfterValidator, ConfigDict, Field, TypeAdapter
 from typing_extensions import TypedDict
 
-from scheduler.framework import Json, Quantity, nearest
+from scheduler.framework import Json, LabelSelector, Quantity, nearest
 
 _STRICT = ConfigDict(strict=True, defer_build=True)
 
@@ -37,6 +37,7 @@ class _Metadata(TypedDict, total=False):
     generateName: str
     namespace: str
     uid: str
+    generation: int
     labels: dict[str, str]
     annotations: dict[str, str]
     ownerReferences: list[_Owner]
@@ -73,6 +74,31 @@ class _Named(TypedDict):
     name: str
 
 
+class _ClaimSpec(TypedDict, total=False):
+    accessModes: list[str]
+    resources: _Resources
+    selector: LabelSelector
+    storageClassName: str
+    volumeAttributesClassName: str
+    volumeMode: str
+    volumeName: str
+
+
+class _ClaimTemplate(TypedDict, total=False):
+    __pydantic_config__ = _STRICT  # type: ignore[misc]
+    metadata: _Metadata
+    spec: Required[_ClaimSpec]
+
+
+class _Ephemeral(TypedDict):
+    volumeClaimTemplate: _ClaimTemplate
+
+
+class _Volume(TypedDict, total=False):
+    name: Required[str]
+    ephemeral: _Ephemeral
+
+
 class _Spec(TypedDict, total=False):
     containers: Required[Annotated[list[_Container], Field(min_length=1)]]
     initContainers: list[_Container]
@@ -89,7 +115,7 @@ class _Spec(TypedDict, total=False):
     tolerations: list[dict[str, Any]]
     topologySpreadConstraints: list[dict[str, Any]]
     schedulingGates: list[_Named]
-    volumes: list[_Named]
+    volumes: list[_Volume]
 
 
 class _Condition(TypedDict, total=False):
@@ -114,6 +140,7 @@ class _Pod(TypedDict, total=False):
 
 
 HEADER = TypeAdapter(_Header)
+CLAIM_SHAPE = TypeAdapter(_ClaimTemplate)
 # It answers with a copy in which quantities are thousandths.
 POD_SHAPE = TypeAdapter(_Pod)
 

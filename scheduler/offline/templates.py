@@ -7,8 +7,8 @@ from pydantic_core import to_json
 
 from scheduler.framework import Json, Kind
 from scheduler.offline.inventory import Item
-from scheduler.offline.kinds import CLAIM, DAEMON_SET, DEPLOYMENT, JOB, REPLICA_SET, STATEFUL_SET, Workload, merged
-from scheduler.offline.shapes import HEADER
+from scheduler.offline.kinds import DAEMON_SET, DEPLOYMENT, JOB, REPLICA_SET, STATEFUL_SET, Workload, merged
+from scheduler.offline.shapes import CLAIM_SHAPE, HEADER
 from scheduler.offline.snapshot import TEMPLATE_HASH, Member, Snapshot
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -93,8 +93,7 @@ class PodTemplate:
         for index, each in enumerate(self.workload.spec.volume_claim_templates):
             claim = {"metadata": each.metadata, "spec": each.spec}
             try:
-                HEADER.validate_python(claim)
-                CLAIM.parse(claim)
+                CLAIM_SHAPE.validate_python(claim)
                 if not each.metadata.get("name"):
                     raise ValueError("metadata.name: is required")
             except ValueError as error:

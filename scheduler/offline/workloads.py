@@ -80,6 +80,8 @@ class Controllers:
             raise item.fault(f"spec.{field}: {wanted:,} would make more than the limit of {MAX_PODS:,} pods in all")
         if item.served and wanted <= len(pods):
             return
+        if item.served and self._snapshot.before:
+            self._snapshot.notes.append(f"{item} has {len(pods)} of its {wanted} pods, so the rest are added.")
         template = PodTemplate(self._snapshot, item, kind, revision)
         if kind is STATEFUL_SET:
             start = template.workload.spec.ordinals.start

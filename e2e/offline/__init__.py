@@ -1,0 +1,1 @@
+"""`simulate` and `explain` against a real cluster, and the report in a real browser."""

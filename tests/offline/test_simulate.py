@@ -1,0 +1,168 @@
+import os
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from e2e import builders as b
+from tests.offline.objects import WITH_CLAIMS, running, storage_class, workload
+
+ROOT = Path(__file__).parents[2]
+NODES = [b.node(name, labels={"pool": pool}) for name, pool in (("a", "spot"), ("b", "spot"), ("c", "steady"))]
+PACKING = b.configuration(
+    b.profile(pluginConfig=[{"name": "NodeResourcesFit", "args": {"scoringStrategy": {"type": "MostAllocated"}}}])
+)
+
+
+def test_the_exit_status_says_whether_everything_fits(berth):
+    assert berth("simulate", "-f", [*NODES, b.pod("p", cpu="4", scheduler="anyone")]).exit_code == 0
+    assert berth("simulate", "-f", [*NODES, b.pod("p", cpu="5")]).exit_code == 1
+
+
+def test_gated_and_unsupported_pods_say_so(berth):
+    pods = [b.pod("gated", schedulingGates=[{"name": "quota"}]), b.pod("device", resourceClaims=[{"name": "gpu"}])]
+    assert [each["reason"] for each in berth.simulate([*NODES, *pods]).pending] == ["SchedulingGated", "Unsupported"]
+
+
+def test_a_pod_waits_for_a_peer_that_comes_later(berth):
+    follower = b.pod("follower", affinity=b.pod_affinity(b.pod_term({"app": "leader"})))
+    run = berth.simulate([*NODES, follower, b.pod("leader", labels={"app": "leader"})])
+    assert run.nodes_of["follower"] == run.nodes_of["leader"]
+
+
+def test_a_pod_is_judged_by_the_profile_that_it_names_or_else_the_first(berth):
+    def only_on(pool):
+        rules = b.node_affinity(b.node_term(b.expression("pool", "In", pool)))["nodeAffinity"]
+        return b.profile(pool, pluginConfig=[{"name": "NodeAffinity", "args": {"addedAffinity": rules}}])
+
+    pods = [b.pod("named", scheduler="spot"), b.pod("other", scheduler="default-scheduler")]
+    run = berth.simulate([*NODES[1:], *pods], "--config", b.configuration(only_on("steady"), only_on("spot")))
+    assert run.nodes_of == {"named": "b", "other": "c"}
+
+
+def test_the_seed_alone_decides_ties_and_kopf_is_not_imported(berth):
+    path = berth.file([*(b.node(f"node-{n}") for n in range(30)), b.deployment("web", replicas=10)])
+    script = "import atexit, sys; from scheduler.cli.main import app; atexit.register(lambda: print('kopf' in sys.modules)); app()"
+    command = [sys.executable, "-c", script, "simulate", "-f", path, "-o", "json", "--seed", "1"]
+    other_process = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"PYTHONHASHSEED": "5"})
+    assert other_process.stdout == berth(*command[3:]).stdout + "False\n"
+    assert berth.simulate(path, "--seed", 1).placed != berth.simulate(path, "--seed", 2).placed
+
+
+def test_victims_are_reported_and_scheduled_again(berth):
+    low = running("low", "a", cpu="3", owner=("ReplicaSet", "batch"))
+    urgent = b.pod("urgent", cpu="4", priority=10)
+    run = berth.simulate([NODES[0], b.node("small", cpu="3"), low, urgent])
+    assert [(each["pod"], each["preemptedBy"]) for each in run.preempted] == [("default/low", "default/urgent")]
+    assert run.nodes_of == {"urgent": "a", "low": "small"}
+    assert list(berth.simulate([NODES[0], low, urgent]).why) == ["low"]
+
+
+@pytest.mark.parametrize(
+    "budget", [{"maxUnavailable": 1}, {"minAvailable": "50%"}, {"status": {"disruptionsAllowed": 1}}]
+)
+def test_a_budget_is_spent_once(berth, budget):
+    guarded = [running(f"guarded-{node}", node, cpu="4", labels={"app": "db"}) for node in "ab"]
+    objects = [
+        *NODES,
+        *guarded,
+        running("other", "c", cpu="4", priority=5, preemptionPolicy="Never"),
+        b.disruption_budget("db", {"app": "db"}, **budget),
+    ]
+    run = berth.simulate([*objects, *(b.pod(f"urgent-{n}", cpu="4", priority=10) for n in range(2))])
+    assert [each["budgets"] for each in run.preempted] == [[{"name": "default/db", "allowed": 1}], []]
+
+
+@pytest.mark.parametrize(
+    "nodes", [["a", "node/b"], ["a,b"], ["pool=spot"], ["pool!=steady"], ["pool in (spot, x),!gpu"]]
+)
+def test_drain_moves_all_but_a_nodes_own_pods(berth, nodes):
+    pods = [
+        running("web", "a", cpu="3", owner=("ReplicaSet", "web")),
+        running("bare", "b", cpu="3"),
+        running("agent", "a", owner=("DaemonSet", "agent")),
+    ]
+    run = berth.simulate([*NODES, *pods], *(f"--drain={each}" for each in nodes))
+    assert run.placed == [{"pod": "default/web", "workload": "replicaset/web", "node": "c", "movedFrom": "a"}]
+    assert list(run.why) == ["bare"]
+    assert "no controller would re-create: default/bare" in run.notes
+
+
+def test_drain_names_a_budget_that_would_stop_it(berth):
+    pod = running("db", "a", labels={"app": "db"}, owner=("StatefulSet", "db"))
+    for least, stops in ((0, False), (1, True)):
+        run = berth.simulate(
+            [*NODES, pod, b.disruption_budget("db", {"app": "db"}, minAvailable=least)], "--drain", "a"
+        )
+        assert ("allow no disruption: default/db" in run.notes) == stops
+
+
+@pytest.mark.parametrize("daemon_set", [[], [workload("DaemonSet", "agent", cpu="1")]], ids=["pod only", "DaemonSet"])
+def test_added_nodes_are_fresh_and_carry_the_models_daemons(berth, daemon_set):
+    model = b.node("a", unschedulable=True, taints=[b.taint("node.kubernetes.io/unschedulable")])
+    agent = running("agent-x", "a", cpu="1", owner=("DaemonSet", "agent"))
+    apart = b.pod_anti_affinity(b.pod_term({"app": "web"}))
+    pods = [b.deployment("web", replicas=2, cpu="2", affinity=apart), b.pod("more", cpu="2")]
+    run = berth.simulate([model, agent, *pods, *daemon_set], "--add-nodes", "a=2")
+    assert {run.nodes_of["web-1"], run.nodes_of["web-2"]} == {"a-new-1", "a-new-2"}
+    assert (list(run.why), run.requested["cpu"]) == (["more"], 7000)
+
+
+def test_fill_takes_what_is_left_and_preempts_nothing(berth):
+    filler = b.pod("small", cpu="30m", priority=100)
+    run = berth.simulate([*NODES, running("low", "a", cpu="4"), b.pod("first", cpu="1")], "--fill", filler)
+    assert (run.fill["copies"], run.preempted, run.fits) == (100 + 110, [], True)
+    assert "Too many pods" in run.fill["stoppedBy"]
+
+
+def test_fill_with_a_stateful_set_and_what_comes_with_it(berth):
+    filler = [storage_class("fast"), workload("StatefulSet", "db", cpu="2", fields=WITH_CLAIMS)]
+    assert berth.simulate(NODES, "--fill", filler).fill["copies"] == 6
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--drain", "aa"], "there is no node 'aa'; did you mean 'a'?"),
+        (["--drain", "pool=none"], "no node matches 'pool=none'"),
+        (["--drain", "pool in spot"], "neither a node's name nor a selector"),
+        (["--drain", ""], "neither a node's name nor a selector"),
+        (["--add-nodes", "a=-1"], "should be NODE=COUNT"),
+        (["--add-nodes", "a=50001"], "limit of 50,000 nodes"),
+        (["--fill", [b.pod("one"), b.pod("two")]], "more than one pod or workload; it has pod/one, pod/two"),
+        (["--config", {"kind": "Pod"}], "should be KubeSchedulerConfiguration"),
+    ],
+)
+def test_a_bad_what_if_is_refused(berth, arguments, message):
+    assert message in berth.refusal("simulate", "-f", NODES, *arguments)
+
+
+def test_two_configurations_start_from_the_same_cluster(berth):
+    objects = [*NODES, *(b.pod(f"small-{n}", cpu="1", memory="4Gi") for n in range(3)), b.pod("large", cpu="4")]
+    arguments = ("simulate", "-f", objects, "--config", "default", "--config", PACKING)
+    outcome = berth.json(*arguments)
+    assert [(run["fits"], run["nodesInUse"]) for run in outcome["runs"]] == [(False, 3), (True, 2)]
+    assert re.search(r"default/large +Pending +[abc]\n", berth(*arguments).stdout)
+
+
+@pytest.mark.parametrize("command", [["simulate", "-f"], ["simulate", "-o", "wide", "-f"], ["explain", "p", "--from"]])
+@pytest.mark.parametrize("columns", [40, 200])
+def test_output_fits_the_terminal_and_keeps_text_as_text(berth, command, columns):
+    name = "[bold]\x1b[2J:smile:"
+    objects = [b.node(name, taints=[b.taint(name)]), b.node("a-very-long-name-" * 4), b.pod("p", cpu="5"), b.pod("q")]
+    shown = berth(*command, objects, env={"COLUMNS": str(columns)}).stdout
+    assert "\x1b" not in shown
+    assert max(map(len, shown.splitlines())) <= columns
+    assert columns < 200 or "[bold]\\x1b[2J:smile:" in shown
+
+
+@pytest.mark.parametrize("page", ["simulate.md", "explain.md"])
+def test_the_manual_shows_what_the_commands_print(berth, monkeypatch, page):
+    monkeypatch.chdir(ROOT / "docs" / "examples")
+    sessions = re.findall(r"```console\n\$ berth (.*?)\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+    assert sessions
+    for command, output in sessions:
+        assert berth(*shlex.split(command), env={"COLUMNS": "110"}).stdout == output
