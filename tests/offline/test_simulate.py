@@ -45,7 +45,8 @@ def test_a_pod_is_judged_by_the_profile_that_it_names_or_else_the_first(berth):
 
 def test_the_seed_alone_decides_ties_and_kopf_is_not_imported(berth):
     path = berth.file([*(b.node(f"node-{n}") for n in range(30)), b.deployment("web", replicas=10)])
-    script = "import atexit, sys; from scheduler.cli.main import app; atexit.register(lambda: print('kopf' in sys.modules)); app()"
+    script = "import atexit, sys; atexit.register(lambda: print('kopf' in sys.modules))\n"
+    script += "from scheduler.cli.main import app; app()"
     command = [sys.executable, "-c", script, "simulate", "-f", path, "-o", "json", "--seed", "1"]
     other_process = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"PYTHONHASHSEED": "5"})
     assert other_process.stdout == berth(*command[3:]).stdout + "False\n"
