@@ -4,7 +4,8 @@ import re
 import secrets
 from functools import cached_property
 
-from e2e.api import KINDS
+from e2e import builders
+from e2e.api import KINDS, ApiError
 from e2e.simulator import condition, is_simulated
 from e2e.waiting import wait_until
 
@@ -56,7 +57,22 @@ class Cluster:
             self._created.append(self.api.create(item))
             if item["kind"] == "Node" and wait:
                 joining.append(item["metadata"]["name"])
+            elif item["kind"] == "PriorityClass":
+                self._wait_admitted(item)
         self._wait_ready(joining)
+
+    def _wait_admitted(self, priority_class):
+        """Admission reads classes from a cache, which may lack a new one or still hold an earlier namesake."""
+        name = priority_class["metadata"]["name"]
+
+        def priority():
+            probe = builders.pod("probe", priorityClassName=name) | {"metadata": {"generateName": "probe-"}}
+            try:
+                return self.api.request("POST", f"{self.api.path('Pod')}?dryRun=All", probe)["spec"]["priority"]
+            except ApiError as error:
+                return error
+
+        wait_until(priority, lambda value: value == priority_class["value"], what=f"admission to know {name}")
 
     def _wait_ready(self, names):
         def usable(node):
