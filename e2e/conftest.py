@@ -101,12 +101,16 @@ def simulator(control_plane):
         yield running
 
 
-@pytest.fixture
-def cluster(request, control_plane, simulator):
+@pytest.fixture(autouse=True)
+def _skip_on_older_servers(request):
     if needed := request.node.get_closest_marker("kubernetes"):
-        minor = control_plane.api.request("GET", "/version")["gitVersion"].split(".")[1]
-        if int(minor) < int(needed.args[0].split(".")[1]):
+        version = request.getfixturevalue("control_plane").api.request("GET", "/version")["gitVersion"]
+        if int(version.split(".")[1]) < int(needed.args[0].split(".")[1]):
             pytest.skip(f"needs Kubernetes {needed.args[0]}")
+
+
+@pytest.fixture
+def cluster(control_plane, simulator):
     with Cluster(control_plane.api, simulator) as fresh:
         yield fresh
 
