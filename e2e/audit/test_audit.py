@@ -19,7 +19,14 @@ CASES = {
     "cpu": ({"cpu": "3"}, {"cpu": "1001m"}, "east-1", "west", "overcommitted on cpu"),
     "memory": ({"memory": "16G"}, {"memory": "2Gi"}, "east-1", "west", "overcommitted on memory"),
     "extended resource": ({}, {"resources": GPU}, "east-1", "west", "overcommitted on example.com/gpu"),
-    "pod-level requests": ({"cpu": "3"}, {"pod_requests": {"cpu": "2"}}, "east-1", "west", "overcommitted on cpu"),
+    "pod-level requests": pytest.param(
+        {"cpu": "3"},
+        {"pod_requests": {"cpu": "2"}},
+        "east-1",
+        "west",
+        "overcommitted on cpu",
+        marks=pytest.mark.kubernetes("1.34"),
+    ),
     "sidecar": (
         {"cpu": "2"},
         {"cpu": "2", "initContainers": [container("side", cpu="1", sidecar=True)]},

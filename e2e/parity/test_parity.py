@@ -20,7 +20,8 @@ from e2e.parity.profiles import SCORES, SETTINGS
 from e2e.parity.run import case_differences, differences
 from e2e.parity.stage import open_stage
 
-pytestmark = pytest.mark.berth_only
+# Older versions of kube-scheduler score and word some things differently.
+pytestmark = [pytest.mark.berth_only, pytest.mark.kubernetes("1.34")]
 
 WEB = {"app": "web"}
 WRONG_PLUGINS = """
