@@ -3,7 +3,7 @@
 import asyncio
 import math
 import time
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager
 from importlib.metadata import version
 from typing import Any, Self
@@ -20,13 +20,15 @@ from scheduler.kube.credentials import Credentials
 MAX_CONCURRENT_REQUESTS = 128
 MAX_THROTTLED_TRIES = 10
 PAGE_SIZE = 500
-# The server ends each watch after this long, so a longer silence means that the connection is dead.
+# The server ends each watch after this long, so a silence that outlasts the grace means that the connection is dead.
 WATCH_SECONDS = 15
-SILENCE_SECONDS = WATCH_SECONDS + 5
+GRACE_SECONDS = 5
 CONNECT_SECONDS = 10
 REQUEST_SECONDS = 30
 # The status of a write that was not sent because this process is not the leader.
 NOT_LEADING = 423
+THROTTLED = 429
+_BAD_GATEWAY = 502
 
 STRATEGIC_MERGE = "application/strategic-merge-patch+json"
 _METADATA_ONLY = {"Accept": "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"}
@@ -61,6 +63,24 @@ class RateLimit:
             await asyncio.sleep(turn - now)
 
 
+class _Connector(aiohttp.TCPConnector):
+    """Calls `before_sending` once a request has its connection, which may take longer to make than a Lease lasts."""
+
+    def __init__(self, credentials: Credentials, before_sending: Callable[[], None] | None) -> None:
+        super().__init__(ssl=credentials.tls, limit=0, keepalive_timeout=60)
+        self._before_sending = before_sending
+
+    async def connect(self, *args: Any, **kwargs: Any) -> aiohttp.connector.Connection:
+        connection = await super().connect(*args, **kwargs)
+        try:
+            if self._before_sending:
+                self._before_sending()
+        except ApiError:
+            connection.release()
+            raise
+        return connection
+
+
 class Client:
     """An async context manager."""
 
@@ -68,9 +88,10 @@ class Client:
         self, credentials: Credentials, *, limit: RateLimit | None = None, registry: CollectorRegistry | None = None
     ) -> None:
         self.credentials = credentials
-        # On the monotonic clock. No write that is `fenced` starts after it.
+        # On the monotonic clock. No write starts after it, but for the Events of a process that is `stopping`.
         self.write_deadline = math.inf
-        self.unanswered_writes = 0
+        self.stopping = False
+        self.unanswered_writes = 0  # other than Events
         self._limit = limit or RateLimit()
         self._slots = asyncio.Semaphore(MAX_CONCURRENT_REQUESTS)
         self._server = URL(credentials.server)
@@ -88,15 +109,20 @@ class Client:
 
     async def __aenter__(self) -> Self:
         self._session, self._lease_session = self.new_session(), self.new_session()
+        self._fenced_session = self.new_session(fenced=True)
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._session.close()
-        await self._lease_session.close()
+        for session in (self._session, self._lease_session, self._fenced_session):
+            await session.close()
 
-    def new_session(self, *middlewares: aiohttp.ClientMiddlewareType) -> aiohttp.ClientSession:
+    @property
+    def may_write(self) -> bool:
+        return time.monotonic() < self.write_deadline
+
+    def new_session(self, *middlewares: aiohttp.ClientMiddlewareType, fenced: bool = False) -> aiohttp.ClientSession:
         return aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(ssl=self.credentials.tls, limit=0, keepalive_timeout=60),
+            connector=_Connector(self.credentials, self._check_fence if fenced else None),
             headers={"User-Agent": f"berth/{version('berth-scheduler')}", "Accept": "application/json"},
             # Compressing a list costs the server more time than sending it within a cluster does.
             skip_auto_headers=["Accept-Encoding"],
@@ -107,7 +133,7 @@ class Client:
         )
 
     async def get(self, path: str, query: Mapping[str, str] | None = None, *, metadata_only: bool = False) -> Any:
-        return from_json(await self._request("GET", path, query, None, _METADATA_ONLY if metadata_only else None))
+        return _decode(await self._request("GET", path, query, None, _METADATA_ONLY if metadata_only else None))
 
     async def write(
         self,
@@ -116,20 +142,23 @@ class Client:
         body: Json,
         *,
         content_type: str = "application/json",
-        fenced: bool = True,
+        is_event: bool = False,
         tries: int = MAX_THROTTLED_TRIES,
     ) -> bytes:
-        self.unanswered_writes += fenced
+        fenced = not (is_event and self.stopping)
+        self.unanswered_writes += not is_event
         try:
             return await self._request(method, path, None, to_json(body), {"Content-Type": content_type}, fenced, tries)
         finally:
-            self.unanswered_writes -= fenced
+            self.unanswered_writes -= not is_event
 
     async def lease_request(self, method: str, path: str, body: Json | None = None) -> Any:
         """One try, on connections of its own and outside every limit, so that a burst can't cost the Lease."""
         with self.errors():
-            async with self._lease_session.request(method, self._url(path), json=body) as response:
-                return from_json(await _body(response))
+            async with self._lease_session.request(
+                method, self._url(path), json=body, allow_redirects=False
+            ) as response:
+                return _decode(await _body(response))
 
     async def pages(self, kind: Kind[Any], fields: str = "", *, metadata_only: bool = False) -> AsyncIterator[Json]:
         """A consistent list of all namespaces. `fields` is a field selector."""
@@ -142,19 +171,25 @@ class Client:
                 return
             query["continue"] = page["metadata"]["continue"]
 
+    async def current_version(self, kind: Kind[Any]) -> int:
+        """A resourceVersion that no change made so far exceeds."""
+        page = await self.get(path_of(kind), {"limit": "1"}, metadata_only=True)
+        return int(page["metadata"]["resourceVersion"])
+
     @asynccontextmanager
-    async def watch(self, kind: Kind[Any], fields: str, since: str) -> AsyncIterator[AsyncIterator[Json]]:
+    async def watch(self, kind: Kind[Any], fields: str, since: str, seconds: int) -> AsyncIterator[AsyncIterator[Json]]:
         """Entered once the server has accepted the watch."""
         query = {
             "watch": "true",
             "allowWatchBookmarks": "true",
             **_selectors(kind, fields),
             "resourceVersion": since,
-            "timeoutSeconds": str(WATCH_SECONDS),
+            "timeoutSeconds": str(seconds),
         }
-        timeout = aiohttp.ClientTimeout(connect=CONNECT_SECONDS, sock_read=SILENCE_SECONDS)
+        timeout = aiohttp.ClientTimeout(connect=CONNECT_SECONDS, sock_read=seconds + GRACE_SECONDS)
         with self.errors():
-            async with self._session.get(self._url(path_of(kind)), params=query, timeout=timeout) as response:
+            url = self._url(path_of(kind))
+            async with self._session.get(url, params=query, timeout=timeout, allow_redirects=False) as response:
                 if response.status != 200:
                     await _body(response)
                 yield _events(response)
@@ -179,20 +214,24 @@ class Client:
         fenced: bool = False,
         tries: int = MAX_THROTTLED_TRIES,
     ) -> bytes:
+        session = self._fenced_session if fenced else self._session
         while True:
             await self._limit.wait()
-            async with self._slots:
-                if fenced and time.monotonic() >= self.write_deadline:
-                    raise ApiError(NOT_LEADING, "this replica is no longer the leader")
-                with self.errors():
-                    async with self._session.request(
-                        method, self._url(path), params=query, data=data, headers=headers, allow_redirects=False
-                    ) as response:
-                        if response.status != 429 or (tries := tries - 1) <= 0:
+            try:
+                async with self._slots:
+                    with self.errors():
+                        async with session.request(
+                            method, self._url(path), params=query, data=data, headers=headers, allow_redirects=False
+                        ) as response:
                             return await _body(response)
-                        await response.read()
-            pause = response.headers.get("Retry-After", "")
-            await asyncio.sleep(min(int(pause), REQUEST_SECONDS) if pause.isdecimal() else 1)
+            except ApiError as error:
+                if error.status != THROTTLED or (tries := tries - 1) <= 0:
+                    raise
+                await asyncio.sleep(error.retry_seconds)
+
+    def _check_fence(self) -> None:
+        if not self.may_write:
+            raise ApiError(NOT_LEADING, "this replica is no longer the leader", retry_seconds=1)
 
     def _url(self, path: str) -> URL:
         return URL(self._prefix + path, encoded=True)
@@ -215,13 +254,28 @@ async def _body(response: aiohttp.ClientResponse) -> bytes:
     raise failure_of(response, body)
 
 
+def _decode(body: bytes) -> Any:
+    try:
+        return from_json(body)
+    except ValueError:
+        raise ApiError(_BAD_GATEWAY, "the server's answer is not JSON") from None
+
+
 def failure_of(response: aiohttp.ClientResponse, body: bytes) -> ApiError:
-    if response.status == 401:
+    status = response.status
+    if status == 401:
         return ApiError(401, f"{response.url.origin()} refused the credentials")
     try:
-        return ApiError(response.status, from_json(body)["message"])
+        message = from_json(body)["message"]
     except (ValueError, LookupError, TypeError):
-        return ApiError(response.status, f"{response.status} {response.reason} from {response.url.origin()}")
+        message = f"{status} {response.reason} from {response.url.origin()}"
+        # Only an absent API group earns a bare 404. Any other is a gateway's, and doesn't mean that an object is gone.
+        if status == 404 and "/apis/" not in response.url.path:
+            status = _BAD_GATEWAY
+    if status != THROTTLED:
+        return ApiError(status, message)
+    pause = response.headers.get("Retry-After", "")
+    return ApiError(status, message, retry_seconds=min(int(pause) or 1, REQUEST_SECONDS) if pause.isdecimal() else 1)
 
 
 async def _events(response: aiohttp.ClientResponse) -> AsyncIterator[Json]:
@@ -229,7 +283,7 @@ async def _events(response: aiohttp.ClientResponse) -> AsyncIterator[Json]:
     async for chunk in response.content.iter_any():
         *lines, rest = (rest + chunk).split(b"\n")
         for line in lines:
-            event = from_json(line)
+            event = _decode(line)
             if event["type"] == "ERROR":
                 raise ApiError(event["object"].get("code", 500), event["object"].get("message", "the watch failed"))
             yield event

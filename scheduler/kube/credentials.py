@@ -1,10 +1,14 @@
 """Finds credentials as kubectl and in-cluster clients do, keeps them fresh, and puts them on requests."""
 
 import asyncio
+import logging
 import os
 import re
 import ssl
+import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from ipaddress import ip_address
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -16,6 +20,7 @@ from kubernetes.client.configuration import Configuration
 from kubernetes.config.incluster_config import load_incluster_config
 from kubernetes.config.kube_config import KubeConfigMerger, load_kube_config
 from requests.utils import get_environ_proxies
+from yarl import URL
 
 from scheduler.config.documents import InputError
 
@@ -38,8 +43,9 @@ class Credentials:
         # Python 3.13's strict mode rejects the CAs of older clusters, which kubectl accepts.
         self.tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
         self._load()
-        self.server: str = self._configuration.host
-        self.proxy: str | None = self._configuration.proxy or _environment_proxy(self.server)
+        self.server = self._checked_url("server", self._configuration.host)
+        proxy = self._configuration.proxy or _environment_proxy(self.server)
+        self.proxy = self._checked_url("proxy-url", proxy) if proxy else None
 
     async def __call__(self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
         response = await send(self._sign(request))
@@ -62,9 +68,16 @@ class Credentials:
         while True:
             await asyncio.sleep(REFRESH_SECONDS)
             try:
-                await asyncio.to_thread(self._read_token)
+                await asyncio.to_thread(self._read_token, self._configuration)
             except Exception as error:
                 log.warning("Can't refresh the credentials", error=_without_secrets(error))
+
+    def _checked_url(self, field: str, text: str) -> str:
+        """The error doesn't quote it, since it may hold a password."""
+        with suppress(ValueError):
+            if (url := URL(text)).scheme in ("http", "https") and url.host:
+                return text
+        raise InputError(f"{self._kubeconfig or 'service account'}: {field}: should be an http:// or https:// URL")
 
     def _sign(self, request: aiohttp.ClientRequest) -> aiohttp.ClientRequest:
         if self._authorization:
@@ -87,12 +100,13 @@ class Credentials:
             if self._kubeconfig is None:
                 load_incluster_config(configuration)
             else:
-                load_kube_config(self._kubeconfig, self._context, configuration, persist_config=False)
+                with _logged_errors_raised():
+                    load_kube_config(self._kubeconfig, self._context, configuration, persist_config=False)
             self._trust(configuration)
+            self._read_token(configuration)
         except Exception as error:
             raise InputError(f"{self._kubeconfig or 'service account'}: {_without_secrets(error)}") from None
         self._configuration = configuration
-        self._read_token()
 
     def _trust(self, configuration: Configuration) -> None:
         if not configuration.verify_ssl:
@@ -105,8 +119,32 @@ class Credentials:
         if configuration.cert_file:
             self.tls.load_cert_chain(configuration.cert_file, configuration.key_file)
 
-    def _read_token(self) -> None:
-        self._authorization = (self._configuration.get_api_key_with_prefix("BearerToken") or "").strip()
+    def _read_token(self, configuration: Configuration) -> None:
+        with _logged_errors_raised():
+            authorization = (configuration.get_api_key_with_prefix("BearerToken") or "").strip()
+        if not authorization.isprintable():
+            raise ValueError("the token has a line break or a control character in it")
+        self._authorization = authorization
+
+
+@contextmanager
+def _logged_errors_raised() -> Iterator[None]:
+    """The Kubernetes client only logs an exec plugin's failure, and would go on as the anonymous user."""
+    errors: list[str] = []
+
+    def intercept(record: logging.LogRecord) -> bool:
+        if is_error := record.levelno >= logging.ERROR and record.thread == thread:
+            errors.append(" ".join(record.getMessage().split()))
+        return not is_error
+
+    thread = threading.get_ident()
+    logging.root.addFilter(intercept)
+    try:
+        yield
+    finally:
+        logging.root.removeFilter(intercept)
+    if errors:
+        raise ValueError(f"the exec plugin failed: {errors[0].removeprefix('exec: ')}")
 
 
 def _locate(named: Path | None, context: str | None) -> str | None:
@@ -129,7 +167,8 @@ def _environment_proxy(server: str) -> str | None:
         is_local = ip_address(url.hostname or "").is_loopback
     except ValueError:
         is_local = url.hostname == "localhost"
-    return None if is_local else get_environ_proxies(server).get(url.scheme)
+    proxy = None if is_local else get_environ_proxies(server).get(url.scheme)
+    return f"http://{proxy}" if proxy and "://" not in proxy else proxy
 
 
 def _without_secrets(error: Exception) -> str:

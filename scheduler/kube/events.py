@@ -52,6 +52,8 @@ class EventWriter:
         else:
             series = _Series(pod.namespace, pod.name, event, by, now, now)
         if event.type == "Warning":
+            if not self._client.may_write:
+                return  # it tells of this replica's lost Lease, and would be written long after the pod was placed
             self._remember(key, series)
         if series.count > 2 and now - series.queued_ns < SERIES_SECONDS * 1e9:
             return
@@ -88,7 +90,7 @@ class EventWriter:
         if series.written and series.count > 1:
             try:
                 path = f"{collection}/{name}"
-                await self._client.write("PATCH", path, repeats, content_type=STRATEGIC_MERGE, fenced=False)
+                await self._client.write("PATCH", path, repeats, content_type=STRATEGIC_MERGE, is_event=True)
                 return
             except ApiError as error:
                 if error.status != 404:  # Events expire
@@ -96,7 +98,7 @@ class EventWriter:
         series.written = True
         body = {**self._body(uid, name, series), **(repeats if series.count > 1 else {})}
         try:
-            await self._client.write("POST", collection, body, fenced=False)
+            await self._client.write("POST", collection, body, is_event=True)
         except ApiError as error:
             if error.status not in (404, 409):  # the namespace is gone, or an earlier try got through
                 raise

@@ -21,8 +21,9 @@ from scheduler.framework import ApiError
 from scheduler.kube.client import Client
 from scheduler.kube.events import micro_time
 
-# A standby looks this often, if the retry period is longer, so that a handover takes about a second.
+# A standby looks this often, if the retry period is longer, so that a handover is quick.
 STANDBY_SECONDS = 0.5
+RELEASE_SECONDS = 2
 
 log = structlog.get_logger()
 
@@ -40,22 +41,21 @@ class Lease:
         self._seen: dict[str, Any] | None = None
         self._seen_at = 0.0
         self._expiry: asyncio.TimerHandle | None = None
-        self._last_failure = ""
-        self.term = 0  # counts the times that the Lease was gained
+        self.failure = ""  # of the last try
         self.held = False
         client.write_deadline = -math.inf
 
     async def run(self) -> None:
         while True:
             period = self._settings.retry_period
-            await asyncio.sleep(period if self.held and not self._last_failure else min(period, STANDBY_SECONDS))
+            await asyncio.sleep(period if self.held and not self.failure else min(period, STANDBY_SECONDS))
             try:
                 await self.try_to_hold()
-                self._last_failure = ""
+                self.failure = ""
             except ApiError as error:
-                if str(error) != self._last_failure:
+                if str(error) != self.failure:
                     log.warning("Can't take or renew the Lease", error=str(error))
-                self._last_failure = str(error)
+                self.failure = str(error)
 
     async def try_to_hold(self) -> None:
         asked_at = time.monotonic()
@@ -71,7 +71,7 @@ class Lease:
             self._expiry.cancel()
         self._expiry = asyncio.get_running_loop().call_later(self._client.write_deadline - time.monotonic(), self._lose)
         if not self.held:
-            self.held, self.term = True, self.term + 1
+            self.held = True
             log.info("Became the leader", identity=self._identity)
             self._on_change()
 
@@ -79,10 +79,15 @@ class Lease:
         """To be called once `run` has been stopped."""
         was_held, self.held, self._client.write_deadline = self.held, False, -math.inf
         with suppress(ApiError, TimeoutError):
-            async with asyncio.timeout(self._settings.retry_period):
-                if was_held and (lease := await self._read()) and self._holder(lease) == self._identity:
+            async with asyncio.timeout(RELEASE_SECONDS):
+                while was_held and (lease := await self._read()) and self._holder(lease) == self._identity:
                     lease["spec"] |= {"holderIdentity": "", "leaseDurationSeconds": 1}
-                    await self._client.lease_request("PUT", self._path, lease)
+                    try:
+                        await self._client.lease_request("PUT", self._path, lease)
+                        return
+                    except ApiError as error:
+                        if error.status != 409:  # a last renewal may land late
+                            raise
 
     def _lose(self) -> None:
         self._client.write_deadline = -math.inf

@@ -16,9 +16,10 @@ import kopf
 
 from scheduler.core.engine import Engine
 from scheduler.framework import POD, ApiError
-from scheduler.kube.client import CONNECT_SECONDS, PAGE_SIZE, SILENCE_SECONDS, WATCH_SECONDS, Client, failure_of
+from scheduler.kube.client import CONNECT_SECONDS, GRACE_SECONDS, PAGE_SIZE, WATCH_SECONDS, Client, failure_of
 from scheduler.kube.freshness import Freshness
-from scheduler.kube.informer import parse_or_log
+from scheduler.kube.informer import NEEDS_A_LIST, parse_or_log
+from scheduler.kube.neighbours import PinnedPods
 
 NOT_FINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 UNSCHEDULED = f"spec.nodeName=,{NOT_FINISHED}"
@@ -26,6 +27,8 @@ SOURCE = "unscheduled pods"
 RETRY_SECONDS = 0.5
 # Without a request or a delivery for this long, kopf has stopped working.
 DEAF_SECONDS = 5
+# Berth's patience with a gap between two watches, and with a watch that owes it events, in looks at them.
+MAX_IDLE_LOOKS = 3
 # kopf takes in one event for each turn of the loop, and every bind causes one. A new pod queues behind those, so
 # decisions pause when kopf is this many binds behind.
 MAX_LAG = 192
@@ -38,6 +41,7 @@ class Operator:
         self._client = client
         self._freshness = freshness
         self._state = engine.state
+        self._pinned = PinnedPods(engine)
         self._up_to_date = engine.up_to_date
         self._take_signals = take_signals
         self._known: set[str] = set()
@@ -46,6 +50,9 @@ class Operator:
         self._departed: set[str] | None = None  # while a check is under way
         self._checked = False
         self._watch: aiohttp.ClientResponse | None = None
+        self._watch_bytes = 0
+        self._idle_looks = 0
+        self._must_restart = False
         self._requests = 0
         self._last_active = time.monotonic()
         self._progress = asyncio.Event()
@@ -63,8 +70,9 @@ class Operator:
                 identity="berth",  # type: ignore[arg-type]
             )
             self._take_signals()
+            self._must_restart = False
             try:
-                while not self._is_deaf() and not any(task.done() for task in tasks):
+                while not (self._must_restart or self._is_deaf() or any(task.done() for task in tasks)):
                     await self._supervise()
             finally:
                 for task in tasks:
@@ -79,6 +87,11 @@ class Operator:
             self._overtaken.add(uid)
             if len(self._overtaken) > MAX_LAG:
                 self._up_to_date.clear()
+
+    def reconnect(self) -> None:
+        """Has kopf resume its watch on another connection."""
+        if self._watch:
+            self._watch.close()
 
     def _registry(self) -> kopf.OperatorRegistry:
         registry = kopf.OperatorRegistry()
@@ -115,7 +128,7 @@ class Operator:
         else:
             self._known.add(uid)
             if pod := parse_or_log(POD, event["object"]):
-                self._state.set_pending(pod)
+                self._state.set_pending(self._pinned.holding_room(pod))
             self._stop_awaiting(uid)
 
     def _stop_awaiting(self, uid: str) -> None:
@@ -150,6 +163,11 @@ class Operator:
         try:
             with self._client.errors():
                 response = await send(request)
+                if response.status in range(300, 400):  # kopf would take the credentials along
+                    response.close()
+                    raise failure_of(response, b"")
+                if is_watch and response.status in NEEDS_A_LIST:  # kopf would ask for the same version for ever
+                    self._must_restart = True
                 if response.status != 200 and (is_watch or request.url.name == POD.plural or response.status == 401):
                     self._note(failure_of(response, await response.read()))
                 elif is_watch:
@@ -179,7 +197,8 @@ class Operator:
         return time.monotonic() - self._last_active > DEAF_SECONDS
 
     async def _supervise(self) -> None:
-        await self._wait_for_progress(RETRY_SECONDS)
+        if not await self._wait_for_progress(RETRY_SECONDS):
+            self._look_at_the_watch()
         if self._is_watching() and not self._checked:
             self._checked = True
             try:
@@ -189,6 +208,17 @@ class Operator:
                 self._freshness.mark_failed(SOURCE, error)
         if self._is_watching() and self._checked:
             self._freshness.mark_fresh(SOURCE)
+
+    def _look_at_the_watch(self) -> None:
+        """A watch owes an event for each pod that the other watch has shown bound."""
+        received = self._watch.content.total_bytes if self._watch else 0
+        is_idle = not self._is_watching() or (bool(self._overtaken) and received == self._watch_bytes)
+        self._watch_bytes, self._idle_looks = received, self._idle_looks + 1 if is_idle else 0
+        if self._idle_looks >= MAX_IDLE_LOOKS:
+            self._idle_looks = 0
+            if SOURCE not in self._freshness.stale:
+                self._freshness.mark_failed(SOURCE, ApiError(0, "the watch has fallen silent"))
+            self.reconnect()
 
     async def _check_list(self) -> None:
         """Removes the ghosts, and returns once kopf has delivered every pod that is unscheduled now."""
@@ -235,7 +265,7 @@ def _settings() -> kopf.OperatorSettings:
     settings.watching.field_selectors["", "v1", "pods"] = UNSCHEDULED
     settings.watching.chunk_size = PAGE_SIZE
     settings.watching.server_timeout = WATCH_SECONDS
-    settings.watching.inactivity_timeout = SILENCE_SECONDS
+    settings.watching.inactivity_timeout = WATCH_SECONDS + GRACE_SECONDS
     settings.networking.connect_timeout = CONNECT_SECONDS
     settings.networking.request_timeout = 60
     settings.networking.error_backoffs = itertools.repeat(RETRY_SECONDS)

@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import re
 import signal
 import time
 from collections.abc import Callable, Coroutine
@@ -17,11 +18,13 @@ from scheduler.config.load import Config
 from scheduler.core.engine import Engine
 from scheduler.framework import POD, ApiError, Pod
 from scheduler.kube.client import Client
+from scheduler.kube.echoes import expect_echoes
 from scheduler.kube.endpoints import serving
 from scheduler.kube.events import EventWriter
 from scheduler.kube.freshness import Freshness
 from scheduler.kube.informer import Informer, by_name, by_uid
 from scheduler.kube.lease import Lease
+from scheduler.kube.neighbours import Collisions
 from scheduler.kube.operator import NOT_FINISHED, Operator
 from scheduler.kube.statuses import StatusWriter
 from scheduler.kube.writer import ApiWriter
@@ -31,7 +34,6 @@ BOUND = f"spec.nodeName!=,{NOT_FINISHED}"
 # Together these fit into a pod's default grace period of 30 s.
 DRAIN_WRITES_SECONDS = 10
 DRAIN_EVENTS_SECONDS = 15
-CATCH_UP_SECONDS = 1
 
 log = structlog.get_logger()
 
@@ -42,21 +44,19 @@ class Service:
         self._registry = registry
         self._stopping = asyncio.Event()
         self._hurried = False
-        self._changed = asyncio.Event()
-        self._caught_up_term = 0
+        self._listing = False
+        self._taking_over = False
 
         self._statuses = StatusWriter(client, has_time=self._has_time)
         self._events = EventWriter(client, registry, has_time=self._has_time)
+        self._writer = ApiWriter(client, self._statuses, self._events)
         epoch = time.time() - time.monotonic()
         self._engine = engine = Engine(
-            config,
-            ApiWriter(client, self._statuses, self._events),
-            clock=lambda: epoch + time.monotonic(),
-            random=random,
-            registry=registry,
+            config, self._writer, clock=lambda: epoch + time.monotonic(), random=random, registry=registry
         )
+        self._collisions = Collisions(engine)
         election = config.settings.leader_election
-        self._lease = Lease(client, election, self._reconsider) if election.leader_elect else None
+        self._lease = Lease(client, election, self._change_term) if election.leader_elect else None
         self._freshness = freshness = Freshness(self._reconsider)
         self._operator = Operator(client, freshness, engine, self._take_signals)
         self._bound = Informer(client, freshness, POD, key=by_uid, apply=self._apply_bound, fields=BOUND)
@@ -77,10 +77,11 @@ class Service:
                 if self._lease:
                     # Taken before anything is listed, the Lease leaves nothing to catch up with.
                     await self._lease.try_to_hold()
-                    self._caught_up_term = self._lease.term
+                self._listing = True
                 await self._run_tasks()
             finally:
-                if self._lease:
+                # After a later failure, binds may be under way, so the Lease is left to expire.
+                if self._lease and not self._freshness.synced.is_set():
                     await self._lease.release()
 
     async def _run_tasks(self) -> None:
@@ -90,26 +91,31 @@ class Service:
             *(each.run() for each in (self._statuses.news, self._statuses.rewordings, self._events.backlog)),
             self._client.credentials.keep_fresh(),
             self._engine.run(),
+            expect_echoes(self._writer, self._engine.state, self._bound, self._catch_up),
             self._freeze_once_synced(),
         ]
         async with asyncio.TaskGroup() as group:
             tasks = [group.create_task(each) for each in work]
-            leading = group.create_task(self._lead())
+            leading = group.create_task(self._lease.run() if self._lease else asyncio.sleep(0))
             await self._stopping.wait()
             log.info("Stopping")
             await self._until(lambda: not (self._client.unanswered_writes or self._statuses.news), DRAIN_WRITES_SECONDS)
             leading.cancel()
             await asyncio.wait([leading])
-            if self._lease:
+            # A successor would not know of a write that has yet to land, so with one the Lease is left to expire.
+            if self._lease and not self._client.unanswered_writes:
                 await self._lease.release()
             await self._until(lambda: not self._events.backlog, DRAIN_EVENTS_SECONDS)
             for task in tasks:
                 task.cancel()
 
     async def _check_server(self) -> None:
-        version = (await self._client.get("/version"))["gitVersion"]
+        about = await self._client.get("/version")
+        version = str(about.get("gitVersion")) if isinstance(about, dict) else ""
+        if not (numbers := re.match(r"v\d+\.(\d+)", version)):
+            raise ApiError(0, "the server's answer to /version is not a Kubernetes API server's")
         log.info("Starting", profiles=sorted(self._engine.scheduler_names), kubernetes=version)
-        if int(version.split(".")[1]) > NEWEST_TESTED_MINOR:
+        if int(numbers[1]) > NEWEST_TESTED_MINOR:
             log.warning("The API server is newer than any that Berth is tested with", kubernetes=version)
 
     async def _freeze_once_synced(self) -> None:
@@ -117,68 +123,56 @@ class Service:
         await self._freshness.synced.wait()
         gc.freeze()
 
-    async def _lead(self) -> None:
-        if self._lease is None:
-            return
-        async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._lease.run())
-            while True:
-                await self._changed.wait()
-                self._changed.clear()
-                term = self._lease.term
-                if self._lease.held and term != self._caught_up_term and not self._freshness.stale:
-                    if await self._catch_up():
-                        self._caught_up_term = term
-                        self._engine.state.take_over()
-                    self._reconsider()
-
-    async def _catch_up(self) -> bool:
-        """Whether the cache has every pod that an earlier leader bound."""
-        missing: list[str] = []
-        try:
-            for name in self._engine.scheduler_names:
-                async for page in self._client.pages(POD, f"{BOUND},spec.schedulerName={name}", metadata_only=True):
-                    missing += (uid for item in page["items"] if (uid := item["metadata"]["uid"]) not in self._bound)
-        except ApiError as error:
-            log.warning("Can't catch up with the last leader", error=str(error))
-            await asyncio.sleep(CATCH_UP_SECONDS)
-            return False
-        return await self._until(lambda: all(uid in self._bound for uid in missing), CATCH_UP_SECONDS)
-
-    async def _until(self, holds: Callable[[], bool], seconds: float) -> bool:
+    async def _until(self, holds: Callable[[], bool], seconds: float) -> None:
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 while not holds() and not self._hurried:
                     await asyncio.sleep(0.01)
-        return holds()
 
     @property
     def _leads(self) -> bool:
         return self._lease is None or self._lease.held
 
+    def _change_term(self) -> None:
+        """A decision doesn't outlive its term: another leader may have promised the same room meanwhile."""
+        self._engine.may_schedule.clear()
+        for uid in list(self._engine.state.assumed):
+            self._engine.state.recall(uid)
+        if self._leads and self._listing:
+            self._taking_over = True
+            self._catch_up("catching up with the last leader")
+
+    def _catch_up(self, why: str) -> None:
+        for informer in (self._bound, *self._informers):
+            informer.catch_up(why)
+        self._operator.reconnect()
+
     def _reconsider(self) -> None:
-        caught_up = self._lease is None or self._lease.term == self._caught_up_term
-        if self._leads and caught_up and not self._not_ready():
-            self._engine.may_schedule.set()
-        else:
+        if not self._leads or self._freshness.stale or self._stopping.is_set():
             self._engine.may_schedule.clear()
-        self._changed.set()
+            return
+        if self._taking_over:
+            self._taking_over = False
+            self._engine.state.take_over()
+        self._engine.may_schedule.set()
 
     def _not_ready(self) -> list[str]:
-        stale = [f"{source}: {why}" for source, why in self._freshness.stale.items()]
-        return ["stopping"] if self._stopping.is_set() else stale
+        reasons = [f"{source}: {why}" for source, why in self._freshness.stale.items()]
+        if self._lease and self._lease.failure and not self._lease.held:
+            reasons.append(f"lease: {self._lease.failure}")
+        return ["stopping"] if self._stopping.is_set() else reasons
 
     def _has_time(self) -> bool:
-        return self._stopping.is_set() or (
-            time.monotonic() < self._client.write_deadline and not self._engine.saturated
-        )
+        return self._stopping.is_set() or (self._client.may_write and not self._engine.saturated)
 
     def _apply_bound(self, uid: str, pod: Pod | None) -> None:
         if pod is None:
             self._engine.state.remove_bound(uid)
-        else:
-            self._engine.state.set_bound(pod)
-            self._operator.note_bound(uid)
+            return
+        if pod.scheduler_name not in self._engine.scheduler_names:
+            self._collisions.check(pod)
+        self._engine.state.set_bound(pod)
+        self._operator.note_bound(uid)
 
     def _take_signals(self) -> None:
         for number in (signal.SIGTERM, signal.SIGINT):
@@ -187,4 +181,5 @@ class Service:
     def _stop(self) -> None:
         self._hurried = self._stopping.is_set()
         self._stopping.set()
+        self._client.stopping = True
         self._reconsider()

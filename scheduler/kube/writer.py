@@ -16,6 +16,7 @@ class ApiWriter:
         self._client = client
         self._statuses = statuses
         self._events = events
+        self.last_bound = ""  # a UID
 
     async def bind(self, pod: Pod, node_name: str) -> None:
         binding = {
@@ -24,7 +25,9 @@ class ApiWriter:
             "metadata": {"name": pod.name, "uid": pod.uid},
             "target": {"kind": "Node", "name": node_name},
         }
-        await self._client.write("POST", _path(pod, "binding"), binding)
+        # After a 429 the core waits, and judges the node again before the next try.
+        await self._client.write("POST", _path(pod, "binding"), binding, tries=1)
+        self.last_bound = pod.uid
 
     async def read_pod(self, pod: Pod) -> Pod | None:
         return await read_pod(self._client, pod)
