@@ -200,9 +200,7 @@ class Client:
         try:
             yield
         except (aiohttp.ClientError, TimeoutError) as error:
-            cause = error.message if isinstance(error, aiohttp.ClientResponseError) else str(error)
-            cause = str(error.os_error) if isinstance(error, aiohttp.ClientConnectorError) else cause
-            raise ApiError(0, f"can't reach {self._server.with_user(None)}: {cause or 'timed out'}") from None
+            raise ApiError(0, f"can't reach {self._server.with_user(None)}: {_cause(error)}") from None
 
     async def _request(
         self,
@@ -245,6 +243,19 @@ class Client:
         finally:
             self._requests.labels(code, request.method).inc()
             self._request_seconds.labels(request.method).observe(time.monotonic() - started_at)
+
+
+def _cause(error: Exception) -> str:
+    match error:
+        case aiohttp.ClientConnectorError(os_error=ConnectionRefusedError()):
+            return "connection refused"
+        case aiohttp.ClientConnectorError():
+            return str(error.os_error)
+        case aiohttp.ClientResponseError():
+            return error.message
+        case aiohttp.ClientPayloadError():
+            return "the connection broke"
+    return str(error) or "timed out"
 
 
 async def _body(response: aiohttp.ClientResponse) -> bytes:
