@@ -98,3 +98,28 @@ def test_pod_is_where_its_volume_is_and_alone_with_an_exclusive_claim(cluster):
     out_of_reach, shared = audit(cluster.api)
     assert "second is on b, out of reach" in out_of_reach
     assert "share the ReadWriteOncePod claim" in shared
+
+
+@pytest.mark.parametrize(
+    ("blocked", "fitting"),
+    [({"cpu": "2"}, {"cpu": "1"}), ({"affinity": AWAY_FROM_WEB}, {"affinity": NEAR_WEB}), ({"affinity": ON_SSD}, {})],
+)
+def test_pending_pod_is_reported_only_if_it_fits(cluster, blocked, fitting):
+    cluster.add(b.node("a", labels={ZONE: "east"}), pod("web", cpu="3", labels=WEB, node="a"))
+    cluster.add(pod("waiting", scheduler="nobody", **blocked))
+    assert audit(cluster.api, at_rest=True) == []
+
+    replace_pod(cluster, pod("waiting", scheduler="nobody", **fitting))
+    assert audit(cluster.api, at_rest=True) == [f"{cluster.namespace}/waiting is Pending, but fits on a"]
+
+
+def test_eviction_is_needless_unless_a_more_important_pod_took_the_room(cluster):
+    cluster.add(b.node("a"), b.priority_class("high", 100), pod("victim", cpu="3", node="a"))
+    before = cluster.api.list("Pod")
+    cluster.api.delete("Pod", "victim", gracePeriodSeconds=0)
+    cluster.add(pod("newcomer", cpu="3", node="a"))
+    (violation,) = audit(cluster.api, before=before)
+    assert "victim was evicted from a" in violation
+
+    replace_pod(cluster, pod("newcomer", cpu="3", node="a", priorityClassName="high"))
+    assert audit(cluster.api, before=before) == []
