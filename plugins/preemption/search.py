@@ -146,14 +146,14 @@ class _Search:
     def _put_back(self, order: Ints) -> Mask:
         """The pods that can't return, of some that are all away. `order` has each node's together.
 
-        Most pods can, so a node tries half of what it has left at once, and fewer each time that is too many.
+        Most pods can, so a node tries nearly half of what it has left at once, and fewer each time that is too many.
         """
         away = np.zeros(len(self._rows), np.bool_)
         away[order] = True
         turns, counts = _runs(self._rows[order])
         starts = (turns == 0).nonzero()[0]
         rows, left = self._rows[order[starts]], counts[starts]
-        strides = (left + 1) // 2
+        strides = _under_half(left)
         while len(rows):
             offsets = np.arange(strides.sum()) - np.repeat(strides.cumsum() - strides, strides)
             returning = order[np.repeat(starts, strides) + offsets]
@@ -162,7 +162,7 @@ class _Search:
             away[returning] = np.repeat(~fits, strides)
             settled = np.where(fits | (strides == 1), strides, 0)
             starts, left = starts + settled, left - settled
-            strides = np.where(fits, np.minimum(2 * strides, (left + 1) // 2), (strides + 1) // 2)
+            strides = np.where(fits, np.minimum(2 * strides, _under_half(left)), (strides + 1) // 2)
             rows, starts, strides, left = (each[left > 0] for each in (rows, starts, strides, left))
         return away
 
@@ -218,6 +218,10 @@ class _Search:
             Victim(pod, bool(self._leaving[index]), tuple(names.get(index, ()) for names in exceeded))
             for index, pod in zip(chosen.nonzero()[0].tolist(), self._pods[chosen], strict=True)
         ]
+
+
+def _under_half(counts: Ints) -> Ints:
+    return np.maximum((counts - 1) // 2, 1)
 
 
 def _runs(keys: Ints) -> tuple[Ints, Ints]:
