@@ -15,9 +15,9 @@ from scheduler.config.registry import InstalledPlugins
 from scheduler.core.engine import Engine
 from scheduler.core.profile import Profile
 from scheduler.model.pod import parse_pod
+from scheduler.offline.virtual_time import VirtualTimeLoop
 from tests.objects import Objects, key_of, name_of
 from tests.outlet import Fault, RecordingOutlet
-from tests.virtual_time import VirtualTimeLoop
 
 INSTALLED = dict(InstalledPlugins())
 VERBS = {"bind", "read", "status", "patch", "delete", "evict"}
