@@ -1,0 +1,133 @@
+"""Watches that drop, fall silent, expire or end in an error."""
+
+import time
+
+import pytest
+
+from e2e.builders import node, pod
+from e2e.chaos import proxy as p
+from e2e.chaos.burst import open_node, plain_pod
+from e2e.chaos.probes import metric, not_ready, wait_not_ready, wait_ready
+from e2e.waiting import wait_until
+
+slow = pytest.mark.slow
+bound_watch, pending_watch = p.both(p.watches, p.bound_pods), p.both(p.watches, p.pending_pods)
+
+
+def delete_some(cluster):
+    """Three bound pods and three pending ones."""
+    plain = {name: where for name, where in cluster.placements(pending=True).items() if name.startswith("plain")}
+    bound, pending = [name for name in plain if plain[name]], [name for name in plain if not plain[name]]
+    for name in (*bound[:3], *pending[-3:]):
+        cluster.api.delete("Pod", name, gracePeriodSeconds=0)
+
+
+@pytest.mark.parametrize(
+    "on_return",
+    [
+        pytest.param(None, id="dropped", marks=slow),
+        pytest.param(p.expire, id="expired"),
+        pytest.param(p.answer(410), id="refused as expired", marks=slow),
+        pytest.param(p.answer(504), id="refused as too new", marks=slow),
+        pytest.param(p.error_event(500), id="error event"),
+    ],
+)
+def test_deletions_while_the_watches_are_down(cluster, proxy, start, burst, on_return):
+    berth = start()
+    with burst.halfway():
+        outage = proxy.inject(p.watches, p.drop)
+        proxy.cut(p.watches)
+        wait_not_ready(berth, "unscheduled pods: can't reach")
+        assert berth.http_get("/livez")[0] == 200
+        assert metric(berth, "berth_watch_stale_seconds", resource="unscheduled pods") > 0
+        delete_some(cluster)
+    faults = [proxy.inject(picks, on_return, times=1) for picks in (bound_watch, pending_watch) if on_return]
+    outage.lift()
+    burst.check(berth)
+    assert all(fault.hits for fault in faults)
+
+
+def test_namesake_on_another_node_is_found_by_a_relist(cluster, proxy, start):
+    cluster.add(node("a"), node("b"), pod("web", cpu="4", node="a"), pod("ghost", cpu="9"), wait=False)
+    berth = start()
+    cluster.wait_pending("ghost")
+    with proxy.inject(p.watches, p.drop):
+        proxy.cut(p.watches)
+        for name in ("web", "ghost"):
+            cluster.api.delete("Pod", name, gracePeriodSeconds=0)
+        cluster.add(pod("web", cpu="4", node="b"), pod("one", cpu="4"), pod("two", cpu="4"))
+        for picks in (bound_watch, pending_watch):
+            proxy.inject(picks, p.expire, times=1)
+    assert cluster.wait_decided(3, timeout=15) == {"web": "b", "one": "a"}
+    assert metric(berth, "scheduler_pending_pods") == 1
+
+
+def test_nothing_is_bound_until_a_resumed_watch_has_replayed(cluster, proxy, start):
+    async def say_nothing(exchange, _):
+        exchange.silent = True
+
+    cluster.add(node("a"), wait=False)
+    berth = start()
+    with proxy.inject(bound_watch, p.drop) as outage:
+        proxy.cut(bound_watch)
+        wait_not_ready(berth, "pods: can't reach")
+        cluster.add(pod("theirs", cpu="4", node="a"), pod("ours", cpu="4"))
+        outage.wait_hit(outage.hits + 2)
+        mute = proxy.inject(bound_watch, say_nothing)
+    mute.wait_hit()
+    accepted_at = time.monotonic()
+    wait_until(lambda: not not_ready(berth) or time.monotonic() > accepted_at + 1, what="a second")
+    assert not_ready(berth)
+    mute.lift()
+    proxy.cut(bound_watch)
+    cluster.wait_pending("ours", "Insufficient cpu", timeout=10)
+
+
+@pytest.mark.parametrize("picks", [p.watches, pytest.param(pending_watch, marks=slow)], ids=["all", "unscheduled"])
+def test_own_binds_give_a_silent_watch_away(cluster, proxy, start, burst, picks):
+    berth = start()
+    with burst.halfway():
+        proxy.silence(picks)
+        delete_some(cluster)
+        cluster.add(open_node("late"), plain_pod("theirs", node="late"), wait=False)
+    # The watches' own time limit is 20 s.
+    wait_until(lambda: "Watch is down" in berth.log(), what="the silence to be noticed", timeout=8)
+    burst.check(berth)
+
+
+@slow
+def test_silent_watches_of_an_idle_scheduler_time_out(cluster, proxy, start):
+    start()
+    proxy.silence(p.watches)
+    cluster.add(node("a"), pod("web"), wait=False)
+    assert cluster.wait_bound("web", timeout=30) == "a"
+
+
+@slow
+def test_expired_continue_token_starts_the_list_again(cluster, proxy, start):
+    gated = [pod(f"gated-{i}", schedulingGates=[{"name": "example.com/wait"}]) for i in range(501)]
+    cluster.api.create_all(gated)
+    cluster.add(node("a"), pod("web"), wait=False)
+    expired = proxy.inject(lambda exchange: "continue" in exchange.query, p.answer(410), times=2)
+    berth = start()
+    assert cluster.wait_bound("web") == "a"
+    assert (expired.hits, metric(berth, "scheduler_pending_pods", queue="gated")) == (2, 501)
+
+
+@slow
+@pytest.mark.parametrize(
+    "gateway",
+    [p.answer(404, text="404 page not found"), p.answer(200, text="<html>\n")],
+    ids=["404", "html"],
+)
+def test_a_gateway_that_answers_in_the_servers_place(proxy, start, burst, gateway):
+    berth = start()
+    with burst.halfway():
+        outage = proxy.inject(lambda exchange: exchange.request.method == "GET", gateway)
+        proxy.inject(p.binds, p.answer(404, text="404 page not found"), times=5)
+        proxy.cut(p.watches)
+    with outage:
+        outage.wait_hit(60)
+        wait_not_ready(berth, "nodes: ")
+    wait_ready(berth)
+    burst.check(berth)
