@@ -47,11 +47,11 @@ def _watch_of(raw):
         return raw and raw["kind"]
     if not raw["spec"].get("nodeName"):
         return "pending"
-    return None if raw.get("status", {}).get("phase") in ("Succeeded", "Failed") else "bound"
+    return "Pod" if raw.get("status", {}).get("phase") in ("Succeeded", "Failed") else "bound"
 
 
 class Objects:
-    """The watches are "pending" and "bound" for pods, and one for each other kind, under the kind's name."""
+    """The watches are "pending" and "bound" for live pods, and one under its kind's name for any other object."""
 
     def __init__(self, loop):
         self.stored = {}  # by (kind, namespace, name); a change replaces the dict

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from datetime import datetime
 
+from plugins.coscheduling.quorums import Quorums
 from plugins.preemption.books import Books
 from plugins.preemption.budgets import Budgets
 from plugins.preemption.search import Evictable
@@ -23,6 +24,7 @@ class Eligibility:
     def __init__(self, handle: Handle) -> None:
         self._handle = handle
         self._books, self._budgets = handle.shared(Books), handle.shared(Budgets)
+        self._quorums = handle.shared(Quorums)
         self._stuck_at = PodFunction(stuck_at)
         self._foreign = PodFunction(lambda pod: pod.scheduler_name not in handle.scheduler_names)
         self._mirror = PodFunction(lambda pod: _MIRROR in pod.annotations)
@@ -37,6 +39,7 @@ class Eligibility:
         return Evictable(pods, leaving, foreign).where(eligible)
 
     def limited(self, evictable: Evictable, *, strict: bool) -> Evictable:
-        """The same pods with the limits on evicting them. Disruption budgets come first."""
+        """The same pods with the limits on evicting them. Disruption budgets come first, and then gangs."""
         budgets = self._budgets.limit(evictable.pods, self._books.condemned(), refuse_overlaps=strict)
-        return evictable._replace(limits=[budgets])
+        quorums = self._quorums.limit(evictable.pods, self._books.condemned())
+        return evictable._replace(limits=[budgets, quorums] if quorums else [budgets])

@@ -1,4 +1,6 @@
 from collections import Counter
+from collections.abc import Collection
+from functools import partial
 from typing import Annotated
 
 import numpy as np
@@ -19,7 +21,8 @@ from scheduler.framework import (
     Handle,
     NodeView,
     Pod,
-    PostFilterPlugin,
+    PreemptionPlugin,
+    Proposal,
     Remedy,
     one_of,
     unavailable,
@@ -41,7 +44,7 @@ NOT_HELPFUL = "Preemption is not helpful for scheduling"
 log = structlog.get_logger()
 
 
-class DefaultPreemption(PostFilterPlugin):
+class DefaultPreemption(PreemptionPlugin):
     """Makes room for a pod that fits nowhere, by evicting as little as possible of lower priority from one node."""
 
     class Args(Arguments):
@@ -62,13 +65,13 @@ class DefaultPreemption(PostFilterPlugin):
         self._books, self._metrics = handle.shared(Books), handle.shared(Metrics)
         self._eligibility = handle.shared(Eligibility)
 
-    def post_filter(self, pod: Pod, diagnosis: Diagnosis) -> Remedy:
+    def propose(self, pod: Pod, diagnosis: Diagnosis) -> Proposal | Remedy:
         self._metrics.attempts.inc()
         if not pod.may_preempt:
             return _remedy(NEVER, None)
         record, candidates = self._books.record(pod), diagnosis.candidates
-        if diagnosis.nominated_node and (remedy := self._stay(pod, record, diagnosis, candidates)):
-            return remedy
+        if diagnosis.nominated_node and (proposal := self._stay(pod, record, diagnosis, candidates)):
+            return proposal
         self._check_for_theft(pod, record)
         if (rest := record.resting_until - self.handle.now()) > 0:
             return _remedy(RESTING, "", rest)
@@ -79,25 +82,26 @@ class DefaultPreemption(PostFilterPlugin):
             return _remedy(STOPPED, "")
         return self._preempt(pod, record, diagnosis, candidates)
 
-    def _stay(self, pod: Pod, record: Record, diagnosis: Diagnosis, candidates: NodeView) -> Remedy | None:
+    def _stay(self, pod: Pod, record: Record, diagnosis: Diagnosis, candidates: NodeView) -> Proposal | None:
         """Keeps the nomination and evicts no more, if there are pods to wait for and the node can still serve."""
         node = candidates.named([diagnosis.nominated_node])
-        evictable = self._evictable(pod, record, node)
+        evictable = self._evictable(pod, record, diagnosis, node)
         round_ = record.round
         if round_ and not round_.interrupted and round_.plan.node_name == diagnosis.nominated_node:
             patience = self._patience(round_.plan)
             if patience and len(evictable.pods) and diagnosis.fits(node.without(evictable.pods))[0]:
-                return _remedy(WAITING, diagnosis.nominated_node, patience)
+                remedy = _remedy(WAITING, diagnosis.nominated_node, patience)
+                return Proposal(diagnosis.nominated_node, self._victims_left(round_.plan), False, lambda _: remedy)
         plan = self._search(node, diagnosis, evictable.where(evictable.leaving))
-        return plan and self._start(pod, record, plan)
+        return plan and self._proposal(pod, record, plan)
 
-    def _preempt(self, pod: Pod, record: Record, diagnosis: Diagnosis, candidates: NodeView) -> Remedy:
+    def _preempt(self, pod: Pod, record: Record, diagnosis: Diagnosis, candidates: NodeView) -> Proposal | Remedy:
         now = self.handle.now()
         record.refusals = {uid: refusal for uid, refusal in record.refusals.items() if refusal[0] > now}
-        evictable = self._evictable(pod, record, candidates)
+        evictable = self._evictable(pod, record, diagnosis, candidates)
         plan = self._search(candidates, diagnosis, evictable)
         if plan and not (self._strict and plan.cost[0]):
-            return self._start(pod, record, plan)
+            return self._proposal(pod, record, plan)
         self._give_up_node(record)
         if plan:
             budgets = ", ".join(sorted({name for victim in plan.victims for name in victim.exceeds[0]}))
@@ -110,17 +114,22 @@ class DefaultPreemption(PostFilterPlugin):
             return _remedy(STOPPED, "")
         return _remedy(_why_not(diagnosis, candidates, evictable), "")
 
-    def _evictable(self, pod: Pod, record: Record, nodes: NodeView) -> Evictable:
+    def _evictable(self, pod: Pod, record: Record, diagnosis: Diagnosis, nodes: NodeView) -> Evictable:
         own_only = self.args.victims == "OwnPods" or record.rooms_lost >= MAX_ROOMS_LOST
         lower = nodes.residents(below_priority=pod.priority)
-        return self._eligibility.among(lower, spared=record.refusals, own_only=own_only)
+        return self._eligibility.among(lower, spared=[*record.refusals, *diagnosis.allies], own_only=own_only)
 
     def _search(self, nodes: NodeView, diagnosis: Diagnosis, evictable: Evictable) -> Plan | None:
         if not len(evictable.pods):
             return None
         return cheapest_plan(nodes, diagnosis.fits, self._eligibility.limited(evictable, strict=self._strict))
 
-    def _start(self, pod: Pod, record: Record, plan: Plan) -> Remedy:
+    def _proposal(self, pod: Pod, record: Record, plan: Plan) -> Proposal:
+        victims, evicts = [victim.pod for victim in plan.victims], not all(victim.leaving for victim in plan.victims)
+        return Proposal(plan.node_name, victims, evicts, partial(self._start, pod, record, plan))
+
+    def _start(self, pod: Pod, record: Record, plan: Plan, spared: Collection[str]) -> Remedy:
+        plan = plan._replace(victims=[victim for victim in plan.victims if victim.pod.uid not in spared])
         earlier = record.round
         if earlier and earlier.plan.node_name == plan.node_name:
             record.round = Round(plan, earlier.bystanders, earlier.evictions)
@@ -136,10 +145,12 @@ class DefaultPreemption(PostFilterPlugin):
 
     def _patience(self, plan: Plan) -> float:
         """How long to wait before looking at the victims again: 0 if none is left, or one is stuck."""
-        now = self.handle.now()
-        victims = (self.handle.resident(victim.pod.uid) for victim in plan.victims)
-        left = [pod for pod in victims if pod and pod.node_name == plan.node_name]
+        now, left = self.handle.now(), self._victims_left(plan)
         return max(min((stuck_at(pod) - now if pod.terminating else STUCK_SECONDS for pod in left), default=0), 0)
+
+    def _victims_left(self, plan: Plan) -> list[Pod]:
+        victims = (self.handle.resident(victim.pod.uid) for victim in plan.victims)
+        return [pod for pod in victims if pod and pod.node_name == plan.node_name]
 
     def _check_for_theft(self, pod: Pod, record: Record) -> None:
         """For a pod that its round won't place: was that another scheduler's doing?"""

@@ -57,4 +57,6 @@ def parse_config(document: Any, registry: Registry, more_defaults: Sequence[str]
     for index, sorter in enumerate(sorters):
         if sorter != sorters[0]:
             raise InputError(f"profiles[{index}].plugins.queueSort: profiles share one queue, so must sort it alike")
+    if len(names := {name for plan in profiles for name in plan.points["gang"]}) > 1:
+        raise InputError(f"profiles: can have one gang plugin between them, and have {', '.join(sorted(names))}")
     return Config(settings, profiles)

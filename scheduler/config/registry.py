@@ -17,6 +17,7 @@ Registry = Mapping[str, type[Plugin]]
 POINTS: Mapping[str, type[Plugin]] = {
     "pre_enqueue": framework.PreEnqueuePlugin,
     "queue_sort": framework.QueueSortPlugin,
+    "gang": framework.GangPlugin,
     "pre_filter": framework.PreFilterPlugin,
     "filter": framework.FilterPlugin,
     "post_filter": framework.PostFilterPlugin,
@@ -29,7 +30,7 @@ POINTS: Mapping[str, type[Plugin]] = {
     "post_bind": framework.PostBindPlugin,
 }
 
-# kube-scheduler 1.34's order and score weights. The order decides which reason a node is reported under.
+# kube-scheduler 1.34's order and score weights, and then gangs. The order decides a node's reported reason.
 DEFAULT_PLUGINS = {
     "SchedulingGates": 0,
     "PrioritySort": 0,
@@ -50,6 +51,7 @@ DEFAULT_PLUGINS = {
     "NodeResourcesBalancedAllocation": 1,
     "ImageLocality": 1,
     "DefaultBinder": 0,
+    "Coscheduling": 0,
 }
 
 # kube-scheduler's files may name these. A pod that needs one stays Pending, whatever its profile says.

@@ -39,6 +39,7 @@ class Plugins(Closed):
     multi_point: PluginSet = PluginSet()
     pre_enqueue: PluginSet = PluginSet()
     queue_sort: PluginSet = PluginSet()
+    gang: PluginSet = PluginSet()
     pre_filter: PluginSet = PluginSet()
     filter: PluginSet = PluginSet()
     post_filter: PluginSet = PluginSet()

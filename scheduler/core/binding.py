@@ -8,12 +8,8 @@ import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-import numpy as np
 import structlog
 
-from scheduler.cache.pod_set import PodSet
-from scheduler.cache.view import NodeView
-from scheduler.core.filtering import Verdict
 from scheduler.core.outcomes import SCHEDULER_ERROR, UNSCHEDULABLE, Outcomes
 from scheduler.core.outlet import Outlet
 from scheduler.core.profile import PluginError
@@ -161,10 +157,7 @@ class Binder:
             return False
         if placement.disturbances == self._state.disturbances:
             return True
-        cluster = self._state.cluster
-        node = NodeView(cluster).named([placement.node_name])
-        itself = PodSet(cluster, np.array([cluster.residents[placement.pod.uid]]))
-        return bool(len(node) and len(Verdict(placement.profile, placement.pod, node.without(itself)).feasible))
+        return self._state.still_fits(placement.profile, placement.pod, placement.node_name)
 
     async def _send(self, placement: Placement) -> None:
         placement.sent = True

@@ -8,10 +8,11 @@ from typing import NamedTuple
 import numpy as np
 import structlog
 
-from scheduler.cache.view import NodeView, nominees_ahead_of
+from scheduler.cache.view import NodeView
 from scheduler.core.filtering import Diagnosis, Verdict
+from scheduler.core.gang_holds import Holds
 from scheduler.core.metrics import Metrics
-from scheduler.core.outcomes import SCHEDULER_ERROR, UNSCHEDULABLE, UNSUPPORTED, Outcomes
+from scheduler.core.outcomes import NO_NODES, SCHEDULER_ERROR, UNSCHEDULABLE, UNSUPPORTED, Outcomes
 from scheduler.core.post_filtering import post_filter
 from scheduler.core.profile import PluginError, Profile
 from scheduler.core.queue import Entry
@@ -37,6 +38,7 @@ class Cycle:
         *,
         profiles: Mapping[str, Profile],
         state: State,
+        holds: Holds,
         outcomes: Outcomes,
         metrics: Metrics,
         clock: Callable[[], float],
@@ -44,6 +46,7 @@ class Cycle:
     ) -> None:
         self._profiles = profiles
         self._state = state
+        self._holds = holds
         self._outcomes = outcomes
         self._metrics = metrics
         self._clock = clock
@@ -68,16 +71,12 @@ class Cycle:
             return None
 
     def _is_gated(self, profile: Profile, entry: Entry) -> bool:
-        for plugin in profile.pre_enqueue:
-            try:
-                reason = plugin.pre_enqueue(entry.pod)
-            except Exception as error:
-                raise PluginError("PreEnqueue", plugin, error) from error
-            if reason is not None:
-                log.debug("Pod is gated", pod=entry.pod.key, plugin=plugin.name, reason=reason)
-                self._state.queue.park(entry, [plugin], gated=True)
-                return True
-        return False
+        if (gate := profile.gate(entry.pod)) is None:
+            return False
+        plugin, reason = gate
+        log.debug("Pod is gated", pod=entry.pod.key, plugin=plugin.name, reason=reason)
+        self._state.queue.park(entry, [plugin], gated=True)
+        return True
 
     def _decide(self, profile: Profile, entry: Entry, started_at: float) -> Placement | FollowUp | None:
         pod, nominated = entry.pod, entry.status.nominated_node
@@ -86,13 +85,13 @@ class Cycle:
             condition = (
                 Condition(UNSUPPORTED, f"Berth can't place this pod: {pod.unsupported}")
                 if pod.unsupported
-                else Condition(UNSCHEDULABLE, "no nodes available to schedule pods")
+                else Condition(UNSCHEDULABLE, NO_NODES)
             )
             self._outcomes.failed(entry, condition, started_at)
             self._state.queue.park(entry, ())
             return None
 
-        nominees = nominees_ahead_of(self._state.cluster, pod)
+        nominees = self._holds.nominees_ahead_of(pod)
         verdict = Verdict(profile, pod, nodes.named([nominated]), nominees) if nominated else None
         if verdict is None or not len(verdict.feasible):
             verdict = Verdict(profile, pod, nodes, nominees)
@@ -109,15 +108,14 @@ class Cycle:
         return self._reserve(self._state.assume(entry, profile, node.name, started_at))
 
     def _reserve(self, placement: Placement) -> Placement | None:
-        for plugin in placement.profile.timed("Reserve", placement.profile.reserve):
-            try:
-                reason = plugin.reserve(placement.pod, placement.node_name)
-            except Exception as error:
-                self._state.forget(placement)
-                raise PluginError("Reserve", plugin, error) from error
-            if reason is not None:
-                self._outcomes.abandon(placement, Condition(UNSCHEDULABLE, reason))
-                return None
+        try:
+            reason = placement.profile.run_reserve(placement.pod, placement.node_name)
+        except PluginError:
+            self._state.forget(placement)
+            raise
+        if reason is not None:
+            self._outcomes.abandon(placement, Condition(UNSCHEDULABLE, reason))
+            return None
         return placement
 
     def _fail(
@@ -128,11 +126,7 @@ class Cycle:
         remedy, awaited = post_filter(profile, entry.pod, diagnosis)
         node_name = diagnosis.nominated_node if remedy.nominated_node is None else remedy.nominated_node
         if remedy.nominated_node:
-            # They counted on room that this pod will now take. Without a nomination they may preempt again.
-            for rival in self._state.nominees_on(node_name):
-                if rival.pod.priority < entry.pod.priority:
-                    self._state.set_status(rival, rival.status._replace(nominated_node=""))
-                    self._state.queue.activate(rival)
+            self._state.displace_nominees(entry.pod, node_name)
         condition = Condition(UNSCHEDULABLE, f"{message} {remedy.message}".rstrip())
         self._outcomes.failed(entry, condition, started_at, nominated_node=node_name)
         self._state.queue.park(entry, {*diagnosis.plugins, *awaited}, alarm_seconds=remedy.retry_seconds)

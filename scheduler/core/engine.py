@@ -16,6 +16,10 @@ from scheduler.cache.view import NodeView
 from scheduler.config.load import Config
 from scheduler.core.binding import Binder
 from scheduler.core.cycle import Cycle, FollowUp
+from scheduler.core.gang_holds import Holds
+from scheduler.core.gang_news import GangNews
+from scheduler.core.gang_roster import Roster
+from scheduler.core.gangs import Gangs
 from scheduler.core.metrics import Metrics
 from scheduler.core.outcomes import Outcomes
 from scheduler.core.outlet import Outlet
@@ -67,13 +71,18 @@ class Engine:
             max_backoff_seconds=config.settings.pod_max_backoff_seconds,
             on_work=self._work.set,
         )
-        self.state = state = State(self._cluster, queue, outlet, self.scheduler_names)
+        roster = Roster(self._cluster, queue, clock)
+        self.state = state = State(self._cluster, queue, roster, outlet, self.scheduler_names)
         metrics = Metrics(registry, state)
         for name in profiles:
             metrics.expect(name)
         outcomes = Outcomes(state, outlet, metrics, clock)
+        self._holds = holds = Holds(state, profiles, clock)
         self._cycle = Cycle(
-            profiles=profiles, state=state, outcomes=outcomes, metrics=metrics, clock=clock, random=random
+            profiles=profiles, state=state, holds=holds, outcomes=outcomes, metrics=metrics, clock=clock, random=random
+        )
+        self._gangs = Gangs(
+            profiles=profiles, state=state, holds=holds, outcomes=outcomes, metrics=metrics, clock=clock, random=random
         )
         self._binder = Binder(
             state=state,
@@ -102,6 +111,8 @@ class Engine:
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._sweep())
+            if plugin := self._gangs.plugin:
+                tasks.create_task(GangNews(plugin, self.state, self.may_schedule).run())
             while True:
                 await self.up_to_date.wait()
                 await self.may_schedule.wait()
@@ -114,16 +125,32 @@ class Engine:
             return
         ends = self._clock() + TURN_SECONDS
         for _ in range(self._look_ahead):
-            if self.unanswered >= self._look_ahead or self._clock() > ends or not (entry := self.state.queue.pop()):
+            if self.unanswered >= self._look_ahead or self._clock() > ends:
                 return
-            match self._cycle.attempt(entry):
-                case Placement() as placement:
-                    self._binder.start(placement, tasks)
-                case FollowUp() as follow_up:
-                    self._follow_ups += 1
-                    tasks.create_task(self._follow_up(follow_up))
+            if not self._gangs.deciding:
+                self._holds.offer_room()
+                if not (entry := self.state.queue.pop()):
+                    return
+                if not self._gangs.take(entry):
+                    self._carry_out(self._cycle.attempt(entry), tasks)
+                    continue
+            for decision in self._gangs.proceed():
+                self._carry_out(decision, tasks)
+            if self._gangs.deciding:
+                return
+
+    def _carry_out(self, decision: Placement | FollowUp | None, tasks: asyncio.TaskGroup) -> None:
+        match decision:
+            case Placement():
+                self._binder.start(decision, tasks)
+            case FollowUp():
+                self._follow_ups += 1
+                tasks.create_task(self._follow_up(decision))
 
     async def _until_more_work(self) -> None:
+        if self._gangs.deciding:  # an answer takes several rounds of the loop, and each slice would hold up one
+            await asyncio.sleep(TURN_SECONDS)
+            return
         seconds = self.state.queue.next_due() - self._clock() if self._has_room else SWEEP_SECONDS
         if seconds <= 0 or self._work.is_set():
             await asyncio.sleep(0)

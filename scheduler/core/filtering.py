@@ -1,7 +1,7 @@
 """PreFilter and Filter: which nodes of a view can take a pod, and why the others can't."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -170,12 +170,22 @@ def _checked_mask(rejection: Rejection, nodes: NodeView) -> Mask | None:
 class Diagnosis:
     """PostFilter's way to the filters. It notes every plugin that stands in the pod's way, in trials too."""
 
-    def __init__(self, profile: Profile, pod: Pod, verdict: Verdict, nominees: PodSet | None, nominated: str) -> None:
+    def __init__(
+        self,
+        profile: Profile,
+        pod: Pod,
+        verdict: Verdict,
+        nominees: PodSet | None,
+        nominated: str,
+        *,
+        allies: Collection[str] = (),
+    ) -> None:
         self._profile = profile
         self._pod = pod
         self._verdict = verdict
         self._nominees = nominees
         self.nominated_node = nominated
+        self.allies = allies
         self.plugins = verdict.plugins
 
     @property

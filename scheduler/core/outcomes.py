@@ -15,6 +15,7 @@ from scheduler.model.pod import Condition
 UNSCHEDULABLE = "Unschedulable"
 SCHEDULER_ERROR = "SchedulerError"
 UNSUPPORTED = "Unsupported"
+NO_NODES = "no nodes available to schedule pods"
 
 log = structlog.get_logger()
 
@@ -49,5 +50,9 @@ class Outcomes:
         self._state.forget(placement)
         entry = placement.entry
         if self._state.queue.entries.get(entry.pod.uid) is entry:
-            self.failed(entry, condition, placement.started_at)
+            # The rest of its gang is on its way, and would be left without it.
+            keeps_room = condition.reason == SCHEDULER_ERROR and entry.pod.uid in self._state.roster.gang_of
+            self.failed(
+                entry, condition, placement.started_at, nominated_node=placement.node_name if keeps_room else ""
+            )
             self._state.queue.retry(entry)

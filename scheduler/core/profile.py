@@ -4,14 +4,18 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
+import structlog
+
 from scheduler import framework
 from scheduler.cache.view import NodeMemory
 from scheduler.config.documents import InputError
 from scheduler.config.profiles import ProfilePlan
 from scheduler.core.plugin_timer import PluginTimer
-from scheduler.framework import Arguments, Handle, Plugin, blame
+from scheduler.framework import Arguments, Handle, Plugin, Pod, blame
 
 _BUILT_IN = "plugins."
+
+log = structlog.get_logger()
 
 
 class PluginError(Exception):
@@ -42,6 +46,7 @@ class Profile:
 
         self.pre_enqueue: Sequence[framework.PreEnqueuePlugin] = at("pre_enqueue")
         self.queue_sort: framework.QueueSortPlugin = at("queue_sort")[0]
+        self.gang: framework.GangPlugin | None = next(iter(at("gang")), None)
         self.pre_filter: Sequence[framework.PreFilterPlugin]
         self.pre_filter = at("pre_filter", unless=framework.PreFilterPlugin.pre_filter)
         self.filter: Sequence[framework.FilterPlugin] = at("filter")
@@ -55,3 +60,32 @@ class Profile:
         self.pre_bind: Sequence[framework.PreBindPlugin] = at("pre_bind")
         self.bind: Sequence[framework.BindPlugin] = at("bind")
         self.post_bind: Sequence[framework.PostBindPlugin] = at("post_bind")
+
+    def gate(self, pod: Pod) -> tuple[Plugin, str] | None:
+        """The plugin that keeps the pod from being tried, if any, and why."""
+        for plugin in self.pre_enqueue:
+            try:
+                reason = plugin.pre_enqueue(pod)
+            except Exception as error:
+                raise PluginError("PreEnqueue", plugin, error) from error
+            if reason is not None:
+                return plugin, reason
+        return None
+
+    def run_reserve(self, pod: Pod, node_name: str) -> str | None:
+        """After a refusal or an error, the caller has to `run_unreserve`."""
+        for plugin in self.timed("Reserve", self.reserve):
+            try:
+                reason = plugin.reserve(pod, node_name)
+            except Exception as error:
+                raise PluginError("Reserve", plugin, error) from error
+            if reason is not None:
+                return reason
+        return None
+
+    def run_unreserve(self, pod: Pod, node_name: str) -> None:
+        for plugin in reversed(self.reserve):
+            try:
+                plugin.unreserve(pod, node_name)
+            except Exception:
+                log.exception("Unreserve failed", plugin=plugin.name, pod=pod.key)

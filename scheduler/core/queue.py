@@ -83,14 +83,14 @@ class Queue:
             return entry
         changed, entry.pod = not pod.asks_the_same_as(entry.pod), pod
         if changed and entry.lot:
-            self._wake(entry)
+            self.wake_entry(entry)
         elif changed and pod.uid in self._active:
             self.activate(entry)
         return entry
 
     def remove(self, uid: str) -> None:
         if entry := self.entries.pop(uid, None):
-            self._detach(entry)
+            self.take(entry)
 
     def pop(self) -> Entry | None:
         """The next pod to try. It stays in flight until it is parked, retried or removed."""
@@ -124,7 +124,7 @@ class Queue:
     def activate(self, entry: Entry) -> None:
         """Lets a pod go as soon as its turn comes, whatever its backoff."""
         if entry.pod.uid not in self._active:
-            self._detach(entry)
+            self.take(entry)
         self._active.push(entry.pod.uid, self._rank(entry.pod))
         self._on_work()
 
@@ -146,9 +146,16 @@ class Queue:
 
     def retry(self, entry: Entry) -> None:
         """Tries a pod again after its full backoff. No change is awaited, so none can have been missed."""
-        self._detach(entry)
-        self._timed.push(entry.pod.uid, self._clock() + self.backoff_seconds(entry.attempts))
+        self.postpone(entry, self._clock() + self.backoff_seconds(entry.attempts))
+
+    def postpone(self, entry: Entry, until: float) -> None:
+        self.take(entry)
+        entry.backoff_ends = until
+        self._timed.push(entry.pod.uid, until)
         self._on_work()
+
+    def is_postponed(self, entry: Entry) -> bool:
+        return entry.lot is None and entry.pod.uid in self._timed
 
     def backoff_seconds(self, attempts: int) -> float:
         return min(self._initial_backoff * 2.0 ** min(attempts - 1, 32), self._max_backoff)
@@ -157,7 +164,7 @@ class Queue:
         for lot in list(self._lots.values()):
             if lot.changes & cause if isinstance(cause, Change) else any(cause in p.watches for p in lot.plugins):
                 for entry in list(lot.entries.values()):
-                    self._wake(entry)
+                    self.wake_entry(entry)
 
     def sizes(self) -> dict[str, int]:
         """By kube-scheduler's names for its queues."""
@@ -184,14 +191,15 @@ class Queue:
             log.error("QueueSort failed, so the pod goes last", pod=pod.key, error=repr(error))
             return (1,)
 
-    def _wake(self, entry: Entry) -> None:
+    def wake_entry(self, entry: Entry) -> None:
         if entry.lot and entry.lot.gated:
             entry.added_at = self._clock()  # time behind a gate is not the scheduler's
-        self._detach(entry)
+        self.take(entry)
         self._resting.push(entry.pod.uid, (math.ceil(entry.backoff_ends), self._rank(entry.pod)))
         self._on_work()
 
-    def _detach(self, entry: Entry) -> None:
+    def take(self, entry: Entry) -> None:
+        """Puts a pod in flight, wherever it waits."""
         uid, lot, entry.lot = entry.pod.uid, entry.lot, None
         for heap in (self._active, self._resting, self._timed):
             heap.discard(uid)

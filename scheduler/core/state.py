@@ -5,22 +5,26 @@ over when the pod is seen bound, and given back (forget) only when no bind of ou
 """
 
 import asyncio
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import Any
 
-import structlog
+import numpy as np
 
 from scheduler.cache.changes import Change
 from scheduler.cache.cluster import Cluster
+from scheduler.cache.pod_set import PodSet
 from scheduler.cache.store import ObjectKey
+from scheduler.cache.view import NodeView
+from scheduler.core.filtering import Verdict
+from scheduler.core.gang_roster import Roster
 from scheduler.core.outlet import Outlet
 from scheduler.core.profile import Profile
 from scheduler.core.queue import Entry, Queue, Status
 from scheduler.model.kinds import NODE, Kind
 from scheduler.model.pod import Pod
 
-log = structlog.get_logger()
+_MAY_ADD_ROOM = Change.NODE_ADDED | Change.NODE_LABELS | Change.NODE_TAINTS | Change.NODE_ALLOCATABLE
 
 
 @dataclass(slots=True, eq=False)
@@ -40,12 +44,16 @@ class Placement:
 
 
 class State:
-    def __init__(self, cluster: Cluster, queue: Queue, outlet: Outlet, scheduler_names: Collection[str]) -> None:
+    def __init__(
+        self, cluster: Cluster, queue: Queue, roster: Roster, outlet: Outlet, scheduler_names: Collection[str]
+    ) -> None:
         self.cluster = cluster
         self.queue = queue
+        self.roster = roster
         self.assumed: dict[str, Placement] = {}
         # Counts the changes, other than new decisions, that could spoil a decision already made.
         self.disturbances = 0
+        self.on_room: Callable[[str], None] = lambda _: None  # is told of each node that may have gained room
         self._outlet = outlet
         self._scheduler_names = scheduler_names
 
@@ -58,6 +66,8 @@ class State:
             self._disturb(change)
             if change:  # it may be of no use to its nominees any more
                 self._hurry_nominees(key[1])
+            if change & _MAY_ADD_ROOM:
+                self.on_room(key[1])
         elif self.cluster.store(kind).put(key, value):
             self.disturbances += 1
             self.queue.wake(kind)
@@ -71,6 +81,7 @@ class State:
                 self.forget(placement)
         self._drop_pending(pod.uid)
         self._disturb(self.cluster.set_resident(pod))
+        self.roster.note(pod.uid)
 
     def remove_bound(self, uid: str) -> None:
         self._free_room(uid)
@@ -88,6 +99,7 @@ class State:
             self._disturb(self.cluster.set_resident(pod._replace(node_name=placement.node_name)))
         elif (entry := self.queue.put(pod)).status.nominated_node:
             self._hold_room(pod, entry.status.nominated_node)
+        self.roster.note(pod.uid)
 
     def remove_pending(self, uid: str) -> None:
         """The pod was deleted or bound. Once our own bind is out, this doesn't say which, so its room stays taken."""
@@ -96,6 +108,7 @@ class State:
             self.forget(placement)
         self._drop_pending(uid)
         self._wake(self.cluster.remove_nominee(uid))
+        self.roster.note(uid)
 
     def take_over(self) -> None:
         """Carries on from what another leader has written to the pods."""
@@ -116,6 +129,7 @@ class State:
         change = self.cluster.set_resident(pod._replace(node_name=node_name))
         # A nominee that lands on its own node frees nothing, but does start to attract other pods.
         self._wake(Change.POD_ADDED if nominee and nominee.node_name == node_name else change)
+        self.roster.note(pod.uid)
         return placement
 
     def forget(self, placement: Placement) -> None:
@@ -123,11 +137,7 @@ class State:
         if placement.ended.is_set():
             return
         self._end(placement)
-        for plugin in reversed(placement.profile.reserve):
-            try:
-                plugin.unreserve(placement.pod, placement.node_name)
-            except Exception:
-                log.exception("Unreserve failed", plugin=plugin.name, pod=placement.pod.key)
+        placement.profile.run_unreserve(placement.pod, placement.node_name)
         self._free_room(placement.pod.uid)
 
     def recall(self, uid: str) -> bool:
@@ -145,6 +155,20 @@ class State:
         if status != entry.status or status != (entry.pod.condition, entry.pod.nominated_node):
             self._outlet.report(entry.pod, status)
         entry.status = status
+        self.roster.note(entry.pod.uid)
+
+    def still_fits(self, profile: Profile, pod: Pod, node_name: str, nominees: PodSet | None = None) -> bool:
+        """Judges a resident's node again, as if the pod were not on it yet."""
+        node = NodeView(self.cluster).named([node_name])
+        itself = PodSet(self.cluster, np.array([self.cluster.residents[pod.uid]]))
+        return bool(len(node) and len(Verdict(profile, pod, node.without(itself), nominees).feasible))
+
+    def displace_nominees(self, pod: Pod, node_name: str, *, spared: Collection[str] = ()) -> None:
+        """Lesser pods counted on room that the pod will take. Without a nomination they may preempt again."""
+        for rival in self.nominees_on(node_name):
+            if rival.pod.priority < pod.priority and rival.pod.uid not in spared:
+                self.set_status(rival, rival.status._replace(nominated_node=""))
+                self.queue.activate(rival)
 
     def nominees_on(self, node_name: str) -> list[Entry]:
         """Our own pods that are nominated to a node."""
@@ -161,6 +185,8 @@ class State:
         self._disturb(self.cluster.remove_resident(uid))  # another decision may rest on this pod's presence
         if pod:  # another scheduler may take the room, so a pod that preempted for it doesn't wait out a backoff
             self._hurry_nominees(pod.node_name)
+            self.on_room(pod.node_name)
+            self.roster.note(uid)
 
     def _hurry_nominees(self, node_name: str) -> None:
         for entry in self.nominees_on(node_name) if self.cluster.nominees else ():

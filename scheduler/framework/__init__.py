@@ -11,6 +11,7 @@ from scheduler.cache.store import ObjectKey, Store
 from scheduler.cache.tallies import Holding, Matching, Requested, Tally
 from scheduler.cache.view import NodeFunction, NodeView
 from scheduler.framework.functions import node_filter, node_score, plugin_class
+from scheduler.framework.gangs import GangPlugin, GangTerms, PreemptionPlugin, Proposal
 from scheduler.framework.handle import Handle
 from scheduler.framework.plugin import (
     Arguments,
@@ -46,7 +47,16 @@ from scheduler.model.kinds import NAMESPACE, POD, Kind, Subset
 from scheduler.model.node import HOSTNAME, ZONE, Node
 from scheduler.model.node_selectors import NodeAffinityRules, NodeExpression, NodeSelector, NodeSelectorTerm
 from scheduler.model.pod import Pod
-from scheduler.model.resources import CPU, EPHEMERAL_STORAGE, MEMORY, PODS, Quantity, format_amount, is_extended
+from scheduler.model.resources import (
+    CPU,
+    EPHEMERAL_STORAGE,
+    MEMORY,
+    PODS,
+    Quantity,
+    amounts,
+    format_amount,
+    is_extended,
+)
 from scheduler.model.schema import Closed, Json, Value, describe, nearest, one_of, qualified_name
 from scheduler.model.selectors import LabelSelector, PodQuery, Selector, selector_of
 from scheduler.model.taints import PREFER_NO_SCHEDULE, Taint, untolerated
@@ -79,6 +89,8 @@ __all__ = [
     "Domains",
     "Event",
     "FilterPlugin",
+    "GangPlugin",
+    "GangTerms",
     "Handle",
     "Holding",
     "Ints",
@@ -108,6 +120,8 @@ __all__ = [
     "PreEnqueuePlugin",
     "PreFilterPlugin",
     "PreScorePlugin",
+    "PreemptionPlugin",
+    "Proposal",
     "Quantity",
     "QueryIndex",
     "QueueSortPlugin",
@@ -126,6 +140,7 @@ __all__ = [
     "Tally",
     "Value",
     "Writer",
+    "amounts",
     "blame",
     "cluster_total",
     "describe",

@@ -54,6 +54,10 @@ class Diagnosis(Protocol):
     @property
     def nominated_node(self) -> str: ...
 
+    @property
+    def allies(self) -> Collection[str]:
+        """The UIDs of pods that this one is to run with, and so must not displace."""
+
     def fits(self, nodes: NodeView) -> Mask:
         """Runs the profile's filters on a view, with and without the nominees."""
 

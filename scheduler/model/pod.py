@@ -64,6 +64,7 @@ class Pod(NamedTuple):
     deletion_deadline: str
     started: str
     resource_version: str
+    running: bool
     finished: bool
     ready: bool
     nominated_node: str
@@ -204,6 +205,7 @@ def parse_pod(raw: Json) -> Pod:
         deletion_deadline=metadata.get("deletionTimestamp") or "",
         started=intern(status.get("startTime") or ""),
         resource_version=metadata.get("resourceVersion") or "",
+        running=status.get("phase") == "Running",
         finished=status.get("phase") in ("Succeeded", "Failed"),
         ready=conditions.get("Ready", _EMPTY).get("status") == "True",
         nominated_node=status.get("nominatedNodeName") or "",

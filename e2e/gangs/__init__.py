@@ -1,0 +1,1 @@
+"""Gangs, against a real API server."""

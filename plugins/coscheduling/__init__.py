@@ -1,0 +1,1 @@
+"""Gangs, as the PodGroup API of kubernetes-sigs/scheduler-plugins describes them."""

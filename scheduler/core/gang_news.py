@@ -1,0 +1,52 @@
+"""Has the gang plugin publish how each gang stands, at a pace that leaves the API server to the binds."""
+
+import asyncio
+
+import structlog
+
+from scheduler.core.state import State
+from scheduler.framework import ApiError, GangPlugin, ObjectKey, Pod
+
+# A gang's members change in bursts, and one write serves for them all.
+GATHER_SECONDS = 1
+RETRY_SECONDS = 10
+
+log = structlog.get_logger()
+
+
+class GangNews:
+    def __init__(self, plugin: GangPlugin, state: State, may_write: asyncio.Event) -> None:
+        self._plugin = plugin
+        self._state = state
+        self._may_write = may_write
+        self._due: dict[ObjectKey, None] = {}
+        self._any_due = asyncio.Event()
+        state.roster.on_news = self._note
+
+    async def run(self) -> None:
+        while True:
+            await self._any_due.wait()
+            await asyncio.sleep(GATHER_SECONDS)
+            self._any_due.clear()
+            for key in list(self._due):
+                await self._may_write.wait()
+                del self._due[key]
+                try:
+                    await self._plugin.publish(key, self._members(key))
+                except Exception as error:
+                    log.warning("Can't publish a gang's status", gang="/".join(key), error=str(error) or repr(error))
+                    log.debug("Plugin failed", exc_info=not isinstance(error, ApiError))
+                    asyncio.get_running_loop().call_later(RETRY_SECONDS, self._note, key)
+
+    def _note(self, key: ObjectKey) -> None:
+        self._due[key] = None
+        self._any_due.set()
+
+    def _members(self, key: ObjectKey) -> list[Pod]:
+        """A member is pending until it is seen bound, and has the condition that Berth last gave it."""
+        gang, entries = self._state.roster.gangs.get(key), self._state.queue.entries
+        if gang is None:
+            return []
+        pending = [entries[uid] for uid in (*gang.waiting, *gang.placed) if uid in entries]
+        bound = [pod for uid, pod in gang.placed.items() if uid not in entries]
+        return [*bound, *(entry.pod._replace(condition=entry.status.condition) for entry in pending)]

@@ -1,0 +1,103 @@
+"""Which pods are in which gang, kept in step with the cache and the queue."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from scheduler.cache.cluster import Cluster
+from scheduler.core.queue import Entry, Queue
+from scheduler.framework import ObjectKey, Pod
+
+
+@dataclass(eq=False)
+class Gang:
+    """It exists for as long as it has a member that waits or is placed."""
+
+    key: ObjectKey
+    waiting: dict[str, Entry] = field(default_factory=dict)
+    placed: dict[str, Pod] = field(default_factory=dict)  # bound or assumed, and not terminating
+    revision: int = 0  # counts the changes in who waits, who is placed, and the terms
+    stalled: bool = False  # its members are parked as one
+    changed_at: float = -math.inf
+    reported_at: float = -math.inf
+    unreported_since: float = -math.inf
+    rests_until: float = -math.inf
+    held_since: float | None = None
+
+    @property
+    def name(self) -> str:
+        return "/".join(self.key)
+
+    @property
+    def rank(self) -> tuple[int, str]:
+        """By priority, and then by the age of its oldest member. The least goes first."""
+        pods = [*self.placed.values(), *(entry.pod for entry in self.waiting.values())]
+        return -max(pod.priority for pod in pods), min(pod.created for pod in pods)
+
+
+class Roster:
+    """Without a `label` there are no gangs. `profiles` names those whose pending pods can be members."""
+
+    def __init__(self, cluster: Cluster, queue: Queue, clock: Callable[[], float]) -> None:
+        self.label = ""
+        self.profiles: frozenset[str] = frozenset()
+        self.gangs: dict[ObjectKey, Gang] = {}
+        self.gang_of: dict[str, Gang] = {}  # by UID
+        self.on_news: Callable[[ObjectKey], None] = lambda _: None
+        self._cluster = cluster
+        self._queue = queue
+        self._clock = clock
+
+    def note(self, uid: str) -> None:
+        """To be called after anything about a pod has changed."""
+        resident, entry = self._cluster.resident(uid), self._queue.entries.get(uid)
+        pod, old = resident or (entry.pod if entry else None), self.gang_of.get(uid)
+        if old is None and (pod is None or self.label not in pod.labels):
+            return
+        new = self._gang_for(pod) if pod else None
+        was_placed = old is not None and old.placed.pop(uid, None) is not None
+        if old:
+            old.waiting.pop(uid, None)
+            del self.gang_of[uid]
+        if new:
+            self.gang_of[uid] = new
+            if resident:
+                new.placed[uid] = resident
+            elif entry:
+                new.waiting[uid] = entry
+        moved = old is not new or was_placed != bool(resident)
+        for gang in filter(None, [old] if old is new else [old, new]):
+            self.on_news(gang.key)
+            if not (gang.waiting or gang.placed):
+                del self.gangs[gang.key]
+            if moved:
+                self._stir(gang, has_newcomer=old is not new and uid in gang.waiting)
+
+    def note_terms(self, key: ObjectKey) -> None:
+        self.on_news(key)
+        if gang := self.gangs.get(key):
+            self._stir(gang)
+
+    def wake(self, gang: Gang) -> None:
+        """One member is enough: whichever is popped takes the others along."""
+        if gang.stalled and (entry := next((e for e in gang.waiting.values() if e.lot and not e.lot.gated), None)):
+            self._queue.wake_entry(entry)
+
+    def _gang_for(self, pod: Pod) -> Gang | None:
+        name = pod.labels.get(self.label)
+        counts = not pod.terminating if pod.node_name else pod.scheduler_name in self.profiles and not pod.unsupported
+        if not (name and counts):
+            return None
+        key = pod.namespace, name
+        if key not in self.gangs:
+            self.gangs[key] = Gang(key)
+        return self.gangs[key]
+
+    def _stir(self, gang: Gang, *, has_newcomer: bool = False) -> None:
+        now = self._clock()
+        if gang.reported_at >= gang.changed_at:
+            gang.unreported_since = now
+        gang.changed_at = now
+        gang.revision += 1
+        if not has_newcomer:
+            self.wake(gang)

@@ -1,0 +1,318 @@
+"""Looks for places for enough of a gang's members.
+
+A pass takes the members in turn, each to the best node that the filters allow beside those before it. For members
+that are alike and unrelated, one pass is exact. Others get more passes: packed tightly, in other orders, and from each
+topology domain. Only then are the passes run again with evictions.
+
+The methods are generators that yield wherever the search can be paused. No view is kept across a yield.
+"""
+
+from collections.abc import Callable, Generator, Hashable, Iterator, Mapping, Sequence
+from functools import cached_property
+from random import Random
+from typing import NamedTuple
+
+import numpy as np
+
+from scheduler.cache.pod_set import PodSet
+from scheduler.cache.view import NodeView
+from scheduler.core import gang_shapes as shapes
+from scheduler.core.filtering import Diagnosis, Verdict
+from scheduler.core.gang_draft import Draft, Step
+from scheduler.core.outcomes import NO_NODES, SCHEDULER_ERROR, UNSCHEDULABLE
+from scheduler.core.profile import PluginError, Profile
+from scheduler.core.queue import Entry
+from scheduler.core.scoring import best_node, score_nodes
+from scheduler.core.state import State
+from scheduler.framework import Plugin, PreemptionPlugin, Proposal, Remedy
+from scheduler.model.pod import Condition, Pod
+
+NOT_ENOUGH = Remedy("preemption: evictions would not make room for the whole gang.", awaits_changes=False)
+
+
+def met_an_error(entry: Entry) -> bool:
+    """In its last attempt, as when its bind failed."""
+    return entry.status.condition is not None and entry.status.condition.reason == SCHEDULER_ERROR
+
+
+class _Pass(NamedTuple):
+    order: Sequence[Entry]
+    evicts: bool = False
+    stays: bool = False  # members go to their nominated nodes first
+    packs: bool = False  # by tightest fit instead of by score
+    thorough: bool = False  # it goes on when it can no longer succeed, to count the members that fit
+    start: tuple[shapes.Tie, str] | None = None  # the domain that the tie's first member is kept to
+
+
+class _Miss(NamedTuple):
+    """Why a member found no node."""
+
+    reasons: Callable[[], Mapping[str, int]]
+    reason: str = UNSCHEDULABLE
+
+
+class Search:
+    """After `run`, the draft has `needed` members, or else none, and the attributes say what stood in the way."""
+
+    def __init__(
+        self,
+        *,
+        state: State,
+        profiles: Mapping[str, Profile],
+        members: Sequence[Entry],
+        needed: int,
+        nominees_ahead_of: Callable[[Pod], PodSet | None],
+        random: Random,
+    ) -> None:
+        self.draft = Draft(state, members)
+        self.order = list(members)  # the hardest first
+        self.most_placed = -1
+        self.obstacle = Condition(UNSCHEDULABLE, "")
+        self.stayers: set[str] = set()  # the UIDs of the members that fit on their nominated nodes
+        self.plugins: set[Plugin] = set()  # whose changes could help
+        self.no_preemption: Remedy | None = None
+        self.met_a_fault = False  # which may pass without any change
+        self._state = state
+        self._profiles = profiles
+        self._needed = needed
+        self._nominees_ahead_of = nominees_ahead_of
+        self._random = random
+        self._pods = [entry.pod for entry in members]
+        self._slack = len(members) - needed
+        self._shapes = {pod.uid: shapes.shape_of(pod) for pod in self._pods}
+        self._differ = len(set(self._shapes.values())) > 1
+        self._left_out: list[Entry] = []
+        self._allies: list[str] = []
+
+    def run(self, placed: Sequence[Pod]) -> Iterator[None]:
+        """`placed` are the members that have their room already."""
+        if self._differ:
+            yield from self._sort()
+        everyone = [*placed, *self._pods]
+        highest = max(pod.priority for pod in self._pods)
+        self._allies = [pod.uid for pod in everyone if pod.priority < highest]
+        for each in self._passes():
+            yield from self._run_pass(each)
+            if len(self.draft) == self._needed:
+                yield from self._reprieve()
+                return
+            self.draft.clear()
+
+    def still_fits(self, step: Step) -> bool:
+        pod = step.entry.pod
+        return self._state.still_fits(step.profile, pod, step.node_name, self._nominees_ahead_of(pod))
+
+    @property
+    def _nodes(self) -> NodeView:
+        return NodeView(self._state.cluster)
+
+    @cached_property
+    def _resources(self) -> set[str]:
+        names = {pod.scheduler_name for pod in self._pods}
+        try:
+            return set.intersection(
+                *(shapes.enforced_resources(self._profiles[n], self._pods, self._nodes) for n in names)
+            )
+        except PluginError:
+            return set()
+
+    def _sort(self) -> Iterator[None]:
+        """A member is hard if the nodes that it can go to have room for few like it."""
+        hardness: dict[Hashable, tuple[int, float]] = {}
+        for pod in self._pods:
+            if (shape := self._shapes[pod.uid]) not in hardness:
+                room = shapes.slots(pod, self._feasible(pod, self._nodes), self._resources)
+                hardness[shape] = int(room.sum()), -shapes.size(pod, self._nodes)
+                yield
+        self.order.sort(key=lambda entry: hardness[self._shapes[entry.pod.uid]])
+
+    def _feasible(self, pod: Pod, nodes: NodeView) -> NodeView:
+        try:
+            return self._judge(pod, nodes)[0].feasible
+        except PluginError:
+            return nodes.named(())
+
+    # Which passes to run
+
+    def _passes(self) -> Iterator[_Pass]:
+        # A node that refused a member's bind or volumes should not be the only one that it ever tries.
+        if any(entry.status.nominated_node and met_an_error(entry) for entry in self.order):
+            yield _Pass(self.order)
+        yield _Pass(self.order, stays=True, thorough=True)
+        yield from self._fallbacks(_Pass(self.order))
+        if not any(pod.may_preempt and self._preemptors(pod) for pod in self._pods):
+            return
+        if not len(self._nodes.residents(below_priority=max(pod.priority for pod in self._pods))):
+            return
+        # Where some members can be left out, the easiest take the fewest victims.
+        first = _Pass(self.order[::-1] if self._slack and self._differ else self.order, evicts=True)
+        if self._could_fit(first):
+            yield first._replace(stays=True)
+            yield from self._fallbacks(first)
+        self.no_preemption = self.no_preemption or NOT_ENOUGH
+
+    def _fallbacks(self, plain: _Pass) -> Iterator[_Pass]:
+        ties = list(shapes.ties_among(self._pods))
+        nominated = any(entry.status.nominated_node for entry in self.order)
+        if (self._differ or nominated) and self._could_fit(plain):
+            yield plain._replace(packs=True)
+            if self._differ:
+                left_out = set(self._left_out)
+                yield plain._replace(order=sorted(plain.order, key=lambda each: each not in left_out), packs=True)
+                yield plain._replace(order=plain.order[::-1], packs=True)
+        for tie in ties:
+            for value in self._domains(tie, plain):
+                yield plain._replace(packs=self._differ, start=(tie, value))
+
+    def _room(self, way: _Pass) -> NodeView:
+        nodes = self._nodes
+        if not way.evicts:
+            return nodes
+        return nodes.without(nodes.residents(below_priority=max(pod.priority for pod in self._pods)))
+
+    def _could_fit(self, way: _Pass) -> bool:
+        nodes = self._room(way)
+        most = shapes.most_that_fit(self._pods, nodes, self._resources, np.zeros(len(nodes), np.int64))
+        return bool(most[0] >= self._needed)
+
+    def _domains(self, tie: shapes.Tie, way: _Pass) -> list[str]:
+        """Those with the resources for enough followers, the roomiest first. One is tried even so, for its count."""
+        nodes, key = self._room(way), tie.topology_key
+        codes = nodes.label_codes(key)
+        most = shapes.most_that_fit(tie.followers, nodes, self._resources, codes)
+        free = shapes.most_that_fit(tie.followers, nodes.as_it_is, self._resources, codes) if way.evicts else most
+        anchor = next(entry.pod for entry in way.order if entry.pod.uid in tie.anchors)
+        hosts = self._feasible(anchor._replace(affinity_terms=(), spread_constraints=()), nodes)
+        hosts = hosts.where(hosts.has_label(key))
+        found, firsts = np.unique(hosts.label_codes(key), return_index=True)
+        values = [hosts[index].labels[key] for index in firsts.tolist()]
+        ranked = sorted(zip((-free[found]).tolist(), values, most[found].tolist(), strict=True))
+        enough = [value for _, value, count in ranked if count >= len(tie.followers) - self._slack]
+        return enough or [value for _, value, _ in ranked[: not way.evicts]]
+
+    # One pass
+
+    def _run_pass(self, way: _Pass) -> Iterator[None]:
+        draft = self.draft
+        for entry in way.order if way.stays else ():
+            if entry.status.nominated_node and len(draft) < self._needed:
+                self._place(entry, way, self._nodes.named([entry.status.nominated_node]), staying=True)
+                yield
+        if way.thorough:
+            self.stayers = set(draft.steps)
+        missed: dict[Entry, _Miss] = {}
+        turn = [entry for entry in way.order if entry not in draft]
+        while turn and len(draft) < self._needed:
+            turn = yield from self._run_round(way, turn, missed)
+        self._left_out = list(missed)
+        if missed and not way.evicts and len(draft) > self.most_placed and (way.thorough or self.most_placed >= 0):
+            miss = next(iter(missed.values()))
+            by_count = sorted(miss.reasons().items(), key=lambda each: (-each[1], each[0]))
+            self.most_placed = len(draft)
+            self.obstacle = Condition(miss.reason, ", ".join(text for text, count in by_count if count) or NO_NODES)
+
+    def _run_round(
+        self, way: _Pass, turn: Sequence[Entry], missed: dict[Entry, _Miss]
+    ) -> Generator[None, None, list[Entry]]:
+        """Returns the members that are worth another try, because others were placed after them."""
+        draft, lost = self.draft, 0
+        vain: dict[Hashable, _Miss] = {}  # by shape, since a member was last placed
+        again: list[Entry] = []
+        worth_retrying = 0
+        for entry in turn:
+            if len(draft) == self._needed or (lost > self._slack and not way.thorough):
+                return []
+            shape = self._shapes[entry.pod.uid]
+            # Members of a shape can still differ in their labels, so a thorough pass asks about each.
+            miss = None if way.thorough else vain.get(shape)
+            if miss := miss or self._place(entry, way, self._allowed(entry.pod, way)):
+                missed[entry] = vain[shape] = miss
+                if shapes.depends_on_others(entry.pod):
+                    again.append(entry)
+                else:
+                    lost += 1
+            else:
+                missed.pop(entry, None)
+                vain.clear()
+                worth_retrying = len(again)
+            yield
+        return again if worth_retrying else []
+
+    def _allowed(self, pod: Pod, way: _Pass) -> NodeView:
+        nodes = self._nodes
+        if way.start:
+            tie, value = way.start
+            if pod.uid in tie.anchors and self.draft.steps.keys().isdisjoint(tie.anchors):
+                return nodes.where(nodes.has_label(tie.topology_key, [value]))
+        return nodes
+
+    def _judge(self, pod: Pod, nodes: NodeView) -> tuple[Verdict, PodSet | None]:
+        nominees = self._nominees_ahead_of(pod)
+        verdict = Verdict(self._profiles[pod.scheduler_name], pod, nodes, nominees)
+        self.plugins |= verdict.plugins
+        return verdict, nominees
+
+    def _place(self, entry: Entry, way: _Pass, nodes: NodeView, *, staying: bool = False) -> _Miss | None:
+        pod, profile = entry.pod, self._profiles[entry.pod.scheduler_name]
+        try:
+            verdict, nominees = self._judge(pod, nodes)
+            if feasible := verdict.feasible:
+                step = Step(entry, profile, self._choose(profile, pod, feasible, way))
+            else:
+                nominated = entry.status.nominated_node if staying else ""
+                diagnosis = Diagnosis(profile, pod, verdict, nominees, nominated, allies=self._allies)
+                proposal = self._propose(pod, diagnosis) if way.evicts else None
+                if proposal is None or (staying and proposal.evicts):
+                    return _Miss(verdict.reasons)
+                step = Step(entry, profile, proposal.node_name, proposal, {each.uid: each for each in proposal.victims})
+            if (refusal := self.draft.add(step)) is None:
+                return None
+            failure = Condition(UNSCHEDULABLE, refusal)
+        except PluginError as error:
+            failure = Condition(SCHEDULER_ERROR, f"pod {pod.name}: {error}")
+        self.met_a_fault = True
+        return _Miss(lambda: {failure.message: 1}, failure.reason)
+
+    def _choose(self, profile: Profile, pod: Pod, feasible: NodeView, way: _Pass) -> str:
+        if len(feasible) == 1:
+            return feasible[0].name
+        if way.packs:
+            return shapes.tightest(pod, feasible).name
+        return best_node(feasible, score_nodes(profile, pod, feasible), self._random).name
+
+    # Evictions
+
+    def _preemptors(self, pod: Pod) -> list[PreemptionPlugin]:
+        return [each for each in self._profiles[pod.scheduler_name].post_filter if isinstance(each, PreemptionPlugin)]
+
+    def _propose(self, pod: Pod, diagnosis: Diagnosis) -> Proposal | None:
+        for plugin in self._preemptors(pod):
+            try:
+                answer = plugin.propose(pod, diagnosis)
+            except Exception as error:
+                raise PluginError("PostFilter", plugin, error) from error
+            self.plugins |= diagnosis.plugins
+            if isinstance(answer, Proposal):
+                return answer
+            if answer.awaits_changes:
+                self.plugins.add(plugin)
+            earlier = self.no_preemption
+            if not diagnosis.nominated_node and (
+                earlier is None or (answer.retry_seconds and not earlier.retry_seconds)
+            ):
+                self.no_preemption = answer
+        return None
+
+    def _reprieve(self) -> Iterator[None]:
+        """A later member's victim may free more than it needs, so that an earlier one's can stay."""
+        steps = list(self.draft.steps.values())
+        last = {step.node_name: step for step in steps if step.victims}
+        for step in steps:
+            if not (step.proposal and step.proposal.evicts and step.victims) or last[step.node_name] is step:
+                continue
+            nearest_first = sorted(steps, key=lambda each: each.node_name != step.node_name)
+            for uid in [uid for uid, victim in step.victims.items() if not victim.terminating]:
+                self.draft.put_back(step, uid)
+                if not all(map(self.still_fits, nearest_first)):
+                    self.draft.take_out(step, uid)
+            yield
