@@ -15,7 +15,7 @@ from e2e.api import ALL_NAMESPACES
 from e2e.cluster import is_decided
 from e2e.control_plane import ControlPlane
 from e2e.offline.commands import answer, saved
-from e2e.parity.case import NAMESPACES, generate
+from e2e.parity.case import NAMESPACES, Case, generate
 from e2e.parity.stage import UNWANTED_ADMISSION
 from e2e.schedulers import Berth
 from e2e.waiting import wait_until
@@ -43,8 +43,12 @@ def cluster_of(api, case):
     for each in case.namespaces:
         relabel = [{"op": "replace", "path": "/metadata/labels", "value": each["metadata"]["labels"]}]
         api.patch("Namespace", each["metadata"]["name"], relabel, style="json")
+    claims = (item for item in case.objects if item["kind"] == "PersistentVolumeClaim")
+    unbound = b.claimed(*(claim["metadata"]["name"] for claim in claims if not claim["spec"].get("volumeName")))
     for pod in case.pending:
         pod["spec"]["schedulerName"] = "berth"
+        # Nothing here would bind these claims.
+        pod["spec"]["volumes"] = [each for each in pod["spec"].get("volumes", ()) if each not in unbound]
     for item in case.objects:
         if "template" in item.get("spec", {}):
             item["spec"]["replicas"] = 0  # or `simulate` would make the pods that no controller makes here
@@ -116,23 +120,12 @@ def _merged(old, patch):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_berth_does_what_simulate_and_explain_said(plane, binaries, tmp_path, seed):
+def test_berth_does_what_simulate_and_explain_said(plane, tmp_path, seed):
     api, config = plane.api, saved(tmp_path / "config.json", CONFIG)
     with cluster_of(api, generate(seed)):
-        style = ("yaml", "json")[SEEDS.index(seed) % 2]
-        dump = tmp_path / f"dump.{style}"
-        kubectl = [binaries / "kubectl", f"--kubeconfig={plane.kubeconfig}", f"--cache-dir={tmp_path}"]
-        dump.write_bytes(subprocess.check_output([*kubectl, "get", DUMPED, "-A", "-o", style]))
-        (run,) = answer("simulate", "-f", dump, "--config", config, "--seed", seed)["runs"]
-        expected = {each["pod"]: each.get("node") for each in run["placed"] + run["pending"]}
-        assert len(expected) == len(backlog(api))
-
+        run, expected = _simulate_a_dump(plane, tmp_path, config, seed, ("yaml", "json")[SEEDS.index(seed) % 2])
         with Berth(plane, CONFIG, flags=["--seed", str(seed)]):
-            wait_until(
-                lambda: placements(backlog(api)).items() ^ expected.items(),
-                lambda differences: not differences,
-                what="the placements that simulate gave",
-            )
+            _wait_for(api, expected)
 
             # One at a time, since another pending pod could take the room that a change makes.
             pending = [pod for pod in backlog(api) if "nodeName" not in pod["spec"]]
@@ -144,6 +137,40 @@ def test_berth_does_what_simulate_and_explain_said(plane, binaries, tmp_path, se
             ]
     print(f"{len(run['placed'])} placed, {len(pending)} pending, followed: {tried}")
     assert (run["placed"] and any(tried)) or "BERTH_OFFLINE_SEEDS" in os.environ, "this cluster tests too little"
+
+
+def test_a_backlog_of_several_pages_is_taken_in_the_same_order(plane, tmp_path):
+    api, config = plane.api, saved(tmp_path / "config.json", CONFIG)
+    nodes = [b.node(f"node-{n}", cpu="32", labels={b.ZONE: f"zone-{n % 3}"}) for n in range(20)]
+    with cluster_of(api, Case(0, [], nodes, [], [])):
+        # Many are created within one second, and in no particular order.
+        api.create_all(
+            b.pod(f"pod-{n}", namespace=NAMESPACES[n % 3], cpu=f"{100 + n % 7 * 50}m", priority=n % 2)
+            for n in range(550)
+        )
+        run, expected = _simulate_a_dump(plane, tmp_path, config, 3, "json")
+        assert run["fits"]
+        with Berth(plane, CONFIG, flags=["--seed", "3"]):
+            _wait_for(api, expected)
+
+
+def _simulate_a_dump(plane, folder, config, seed, style):
+    dump = folder / f"dump.{style}"
+    kubectl = [plane.binaries / "kubectl", f"--kubeconfig={plane.kubeconfig}", f"--cache-dir={folder}"]
+    dump.write_bytes(subprocess.check_output([*kubectl, "get", DUMPED, "-A", "-o", style]))
+    (run,) = answer("simulate", "-f", dump, "--config", config, "--seed", seed)["runs"]
+    expected = {each["pod"]: each.get("node") for each in run["placed"] + run["pending"]}
+    assert len(expected) == len(backlog(plane.api))
+    return run, expected
+
+
+def _wait_for(api, expected):
+    wait_until(
+        lambda: placements(backlog(api)).items() ^ expected.items(),
+        lambda differences: not differences,
+        what="the placements that simulate gave",
+        timeout=30,
+    )
 
 
 def _follow_a_suggestion(plane, config, pod, turn):
