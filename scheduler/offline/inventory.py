@@ -1,9 +1,11 @@
 """API objects as the user gave them, by kind and name, each with where it came from."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from itertools import count
 from typing import Any, TypeVar
+from unicodedata import normalize
 
 from pydantic import ValidationError
 
@@ -47,6 +49,11 @@ class Item:
         return InputError(f"{self.source}: {self}: {path}{_cause(cause)}")
 
 
+def _is_list(document: Json) -> bool:
+    """As for kubectl, having `items` is enough."""
+    return "items" in document or (str(document.get("kind")).endswith("List") and "spec" not in document)
+
+
 def _cause(error: object) -> str:
     return describe(error)[0] if isinstance(error, ValidationError) else str(error)
 
@@ -61,7 +68,7 @@ class Inventory:
         self.sources: dict[str, None] = {}  # the files
         self._passed_over: set[str] = set()
         self._items: dict[tuple[str, str], dict[ObjectKey, Item]] = {each: {} for each in self.kinds}
-        self._near_misses = {kind.kind.lower(): kind for kind in self.kinds.values()}
+        self._near_misses = {kind.kind.lower().removesuffix("s"): kind for kind in self.kinds.values()}
         self._orders = count()
 
     def __getitem__(self, kind: Kind[Any]) -> Mapping[ObjectKey, Item]:
@@ -70,9 +77,9 @@ class Inventory:
     def add_document(self, document: Any, source: str, place: str) -> None:
         """Takes an object or any sort of list of them. `place` says where it is, for an object without a name."""
         self.sources[source] = None
-        if isinstance(document, dict) and str(document.get("kind")).endswith("List") and "spec" not in document:
+        if isinstance(document, dict) and _is_list(document):
             # The API server leaves the kind off the items of a list of one kind.
-            kind = document["kind"].removesuffix("List")
+            kind = str(document.get("kind")).rpartition("List")[0]
             implied = {"apiVersion": document.get("apiVersion"), "kind": kind} if kind else None
             if not isinstance(items := document.get("items", []), list):
                 raise InputError(f"{source}: {place}: items: should be a list")
@@ -140,7 +147,7 @@ class Inventory:
     def _pass_over(self, document: Json, where: str) -> None:
         """Refuses a misspelling of a kind that matters: leaving it out would change the answer unnoticed."""
         group, name = type_of(document["apiVersion"], document["kind"])
-        meant = self._near_misses.get(name.lower())
+        meant = self._near_misses.get(re.sub(r"\W", "", normalize("NFKC", name)).lower().removesuffix("s"))
         if meant and "." not in group:
             if name != meant.kind:
                 raise InputError(f"{where}: kind: unknown kind {name!r}; did you mean {meant.kind!r}?")

@@ -125,7 +125,7 @@ def _loads(simulation: Simulation) -> Iterator[NodeLoad]:
             name=node.name,
             state="drained" if node.name in snapshot.drained_nodes else state,
             labels=dict(node.labels),
-            allocatable=dict(node.allocatable),
+            allocatable={name: node.allocatable[name] for name in resources if name in node.allocatable},
             requested={name: requested[name][row] for name in resources if name in node.allocatable},
         )
 
