@@ -110,6 +110,8 @@ class Simulation:
         changes, changed_at, attempts_then = -1, 0.0, 0
         while not self._running.done():
             await asyncio.sleep(STEP_SECONDS)
+            if state.queue.entries:  # or no one would notice
+                self.cluster.start_pods()
             self.budgets.publish(self.world)
             if until():
                 return

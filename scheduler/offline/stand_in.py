@@ -47,15 +47,24 @@ class StandIn:
         self._snapshot = snapshot
         self._clock = clock
         self._replaces_victims = True
+        self._starting: list[str] = []
 
     def connect(self, world: World, storage: StorageControllers, budgets: Budgets) -> None:
         self._world, self._storage, self._budgets = world, storage, budgets
 
     def start_afresh(self) -> None:
         """For questions about one pod: forgets the record, and from now on lets victims go without replacements."""
+        self.start_pods()
         self.record, self._replaces_victims = Record(), False
         while self.leaving:
             self.leaving.popitem()[1].cancel()
+
+    def start_pods(self) -> None:
+        """Makes bound pods ready. Doing so with the bind would have the engine judge its other decisions again."""
+        for member in filter(None, map(self._world.pods.get, self._starting)):
+            if member.pod.node_name:
+                self._world.set_pod(member.with_pod(member.pod._replace(ready=True)))
+        self._starting.clear()
 
     def submit(self, member: Member) -> None:
         if not member.served:
@@ -64,9 +73,10 @@ class StandIn:
 
     async def bind(self, pod: Pod, node_name: str) -> None:
         member = self._member(pod)
-        bound = member.pod._replace(node_name=node_name, scheduler_name=pod.scheduler_name, ready=True)
+        bound = member.pod._replace(node_name=node_name, scheduler_name=pod.scheduler_name)
         self.record.placed[pod.uid] = member = member.with_pod(bound)
         self._world.set_pod(member)
+        self._starting.append(pod.uid)
 
     async def read_pod(self, pod: Pod) -> Pod | None:
         member = self._world.pods.get(pod.uid)

@@ -33,6 +33,28 @@ def test_a_pod_waits_for_a_peer_that_comes_later(berth):
     assert run.nodes_of["follower"] == run.nodes_of["leader"]
 
 
+def test_a_bind_does_not_put_other_decisions_in_doubt(berth):
+    """Judged again beside `later`, `strict` would be over its skew."""
+    web = {"app": "web"}
+    strict = b.pod("strict", labels=web, topologySpreadConstraints=[b.spread(web, b.HOSTNAME)])
+    later = b.pod("later", labels=web, nodeSelector={b.HOSTNAME: "large"})
+    run = berth.simulate([b.node("large", cpu="64", memory="1Ti"), b.node("small"), b.pod("first"), strict, later])
+    assert run.nodes_of["strict"] == run.nodes_of["later"] == "large"
+
+
+@pytest.mark.parametrize(("members", "verdict"), [(3, "Fits"), (4, "Pending")])
+def test_a_gang_is_placed_whole_or_not_at_all(berth, members, verdict):
+    group = {"apiVersion": "scheduling.x-k8s.io/v1alpha1", "kind": "PodGroup", "metadata": {"name": "train"}}
+    labels = {"scheduling.x-k8s.io/pod-group": "train"}
+    job = workload("Job", "train", cpu="3", labels=labels, fields={"parallelism": members})
+    objects = [*NODES, group | {"spec": {"minMember": members}}, job]
+    run, found = berth.simulate(objects), berth.explain("train-0", objects)
+    assert (len(run.placed), found["verdict"]) == (3 * (verdict == "Fits"), verdict)
+    if verdict == "Pending":
+        assert "3 of 4" in run.why["train-0"] and "3 of 4" in found["message"]
+        assert "Add a node like a" in [each["change"] for each in found["suggestions"]]
+
+
 def test_a_pod_is_judged_by_the_profile_that_it_names_or_else_the_first(berth):
     def only_on(pool):
         rules = b.node_affinity(b.node_term(b.expression("pool", "In", pool)))["nodeAffinity"]
