@@ -1,7 +1,8 @@
 """The options that several commands share, and how a command ends on bad input."""
 
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Annotated
 
@@ -29,12 +30,16 @@ def printable(text: str) -> str:
 
 @contextmanager
 def plain_errors(*, unreachable: int = FAILED) -> Iterator[None]:
-    """Ends the command with a line on standard error, and no traceback, for bad input or a refusing API server."""
+    """Ends the command with a line on standard error, and no traceback, for bad input or a refusing API server.
+
+    Whatever a plugin prints meanwhile goes there too, and so stays out of the command's answer.
+    """
     from scheduler.config.documents import InputError
     from scheduler.framework import ApiError
 
     try:
-        yield
+        with redirect_stdout(sys.stderr):
+            yield
     except Exception as raised:
         error: BaseException = raised
         while isinstance(error, BaseExceptionGroup):

@@ -1,5 +1,6 @@
 """The plugins that can be named in a configuration, and those that a profile starts from."""
 
+from collections import ChainMap
 from collections.abc import Iterable, Iterator, Mapping
 from importlib.metadata import EntryPoint, entry_points
 from itertools import chain
@@ -91,6 +92,11 @@ class InstalledPlugins(Registry):
         if name not in self._loaded:
             self._loaded[name] = self._load(name)
         return self._loaded[name]
+
+    def including(self, plugin: type[Plugin]) -> Registry:
+        """With one more plugin, which takes the place of an installed one of its name."""
+        added = {plugin.__name__: _checked(plugin, f"plugin {plugin.__name__}")}
+        return ChainMap(added, self)  # type: ignore[arg-type]
 
     def _load(self, name: str) -> type[Plugin]:
         target, *rivals = sorted(self._entry_points[name])

@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, PlainSerializer, field_validator, model_validator
 
 from scheduler.framework import Closed, one_of
 
@@ -21,7 +21,11 @@ def _seconds(duration: Any) -> float:
     return sum(float(number) * _UNIT_SECONDS[unit] for number, unit in re.findall(_DURATION_PART, duration))
 
 
-Seconds = Annotated[float, BeforeValidator(_seconds), Field(gt=0)]
+def _duration(seconds: float) -> str:
+    return f"{seconds:.9f}".rstrip("0").removesuffix(".") + "s"
+
+
+Seconds = Annotated[float, BeforeValidator(_seconds), Field(gt=0), PlainSerializer(_duration)]
 Percentage = Annotated[int, Field(ge=0, le=100)]
 
 

@@ -172,7 +172,11 @@ class Shadow:
             return {"": "the node doesn't exist"}
         texts: dict[str, dict[str, None]] = {}
         for each in Objections(self.profile, pod, node, nominees_ahead_of(self._cluster, pod)):
-            texts.setdefault(each.plugin, {})[f"{each.reason} ({each.detail()})" if each.detail else each.reason] = None
+            try:
+                text = f"{each.reason} ({each.detail()})" if each.detail else each.reason
+            except Exception as error:
+                raise PluginError("Filter", self.profile.plugins[each.plugin], error) from error
+            texts.setdefault(each.plugin, {})[text] = None
         return {plugin: ", ".join(reasons) for plugin, reasons in texts.items()}
 
     def _could_be_a_race(self, pod: Pod, objecting: Iterable[str]) -> bool:

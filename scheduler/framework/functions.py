@@ -29,6 +29,7 @@ S = TypeVar("S", bound=Callable[..., float])
 MAX_TEMPLATES = 256
 # A reason that quotes a node's own figures would otherwise make the pod's condition as long as the cluster.
 MAX_REASONS = 8
+MAX_KEPT_REASONS = 20_000
 
 _NODE_CHANGES = Change.NODE_LABELS | Change.NODE_TAINTS | Change.NODE_ALLOCATABLE | Change.NODE_OTHER
 _SIGNATURES = [("pod", "node", *pods, *args) for pods in ((), ("pods",)) for args in ((), ("args",))]
@@ -170,28 +171,27 @@ class _Function(Plugin):
 class _FunctionFilter(_Function, FilterPlugin):
     def __init__(self, args: Any, handle: Handle) -> None:
         super().__init__(args, handle)
-        self._codes: dict[str | None, int] = {None: 0}  # of the reasons, numbered in order
+        self._start_afresh()
+
+    def _start_afresh(self) -> None:
+        self._reasons = [""]  # by code
+        self._codes: dict[str | None, int] = {None: 0}
+        self._memories.clear()
 
     def filter(self, pod: Pod, nodes: NodeView) -> Iterator[Rejection]:
-        if len(self._codes) > (MAX_TEMPLATES * len(nodes.cluster) if self.per_template else MAX_REASONS):
-            self._codes = {None: 0}
-            self._memories.clear()
+        if len(self._codes) > MAX_KEPT_REASONS:
+            self._start_afresh()
         codes = self._answers(pod, nodes, self._encode, np.int64)
         if not np.count_nonzero(codes):
             return
-        known, counts = self._codes, np.bincount(codes)
-        counts[0] = 0
-        present = counts.nonzero()[0].tolist()
-        reasons = list(known)
-
-        def reason(code: int) -> str:
-            return reasons[code] or ""
-
+        reasons, present = self._reasons, (np.bincount(codes)[1:].nonzero()[0] + 1).tolist()
         # Preemption tries the function on each node without its victims, so it evicts only if the answer changes.
         if len(present) > MAX_REASONS:
-            yield Rejection(codes != 0, f"node(s) didn't pass {self.name}", self.takes_pods, lambda i: reason(codes[i]))
+            yield Rejection(
+                codes != 0, f"node(s) didn't pass {self.name}", self.takes_pods, lambda i: reasons[codes[i]]
+            )
         else:
-            yield from (Rejection(codes == code, reason(code), self.takes_pods) for code in present)
+            yield from (Rejection(codes == code, reasons[code], self.takes_pods) for code in present)
 
     def _encode(self, answers: list[Any], nodes: NodeView) -> Ints:
         def is_valid(answer: Any) -> bool:
@@ -209,6 +209,7 @@ class _FunctionFilter(_Function, FilterPlugin):
             return np.zeros(len(answers), np.int64)
         for answer in distinct.difference(codes):
             codes[answer] = len(codes)
+            self._reasons.append(answer)
         return np.frombuffer(struct.pack(f"{len(answers)}q", *map(codes.__getitem__, answers)), np.int64)
 
 
