@@ -5,12 +5,13 @@ from typing import Annotated
 
 import typer
 
-from scheduler.cli import explain, run, simulate
+from scheduler.cli import config, explain, run, simulate
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(run.run)
 app.command()(simulate.simulate)
 app.command()(explain.explain)
+app.add_typer(config.app, name="config")
 
 
 def _print_version(asked: bool) -> None:

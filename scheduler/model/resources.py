@@ -11,7 +11,7 @@ from functools import lru_cache
 from typing import Annotated, Any, NamedTuple
 
 from kubernetes.utils import parse_quantity
-from pydantic import PlainValidator, ValidationInfo
+from pydantic import PlainSerializer, PlainValidator, ValidationInfo
 
 from scheduler.model.schema import LENIENT, Value
 
@@ -45,8 +45,12 @@ def _validate_quantity(quantity: Any, info: ValidationInfo) -> int:
         raise ValueError(f"{quantity!r} is not a quantity such as 500m or 2Gi") from None
 
 
+def _as_quantity(thousandths: int) -> str:
+    return f"{thousandths}m" if thousandths % 1000 else str(thousandths // 1000)
+
+
 # In thousandths of a unit, because Kubernetes adds containers up before it rounds.
-Quantity = Annotated[int, PlainValidator(_validate_quantity)]
+Quantity = Annotated[int, PlainValidator(_validate_quantity), PlainSerializer(_as_quantity)]
 
 
 def amounts(thousandths: Mapping[str, int], limit: int = MAX_AMOUNT) -> dict[str, int]:
