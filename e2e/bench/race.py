@@ -73,7 +73,8 @@ def _race(name, workload, snapshot):
     with ExitStack() as stack:
         plane = stack.enter_context(ControlPlane(restore=snapshot, apiserver_flags=log.apiserver_flags))
         intruders = stack.enter_context(Intruders(plane.api, workload.intruder, lambda: 0 < len(log.binds) < count))
-        contender = _bare_binder(plane, workload) if name == BARE else SCHEDULERS[name](plane)
+        flags = workload.berth_flags if name == "berth" else ()
+        contender = _bare_binder(plane, workload) if name == BARE else SCHEDULERS[name](plane, flags=flags)
         _wait_idle(plane.apiserver)
 
         start = time.time()

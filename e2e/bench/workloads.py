@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from e2e import builders as b
 from e2e.builders import HOSTNAME, ZONE
@@ -13,6 +14,7 @@ SMALL = {"cpu": "100m", "memory": "256Mi"}
 RUNNING_PER_SERVICE = 20
 ATTACH_LIMIT = 39
 BACKLOG = "pending-"
+EXAMPLE_PLUGINS = Path(__file__).parents[2] / "docs" / "examples" / "plugins"
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,8 @@ class Workload:
     # `builders.pod` arguments of pods that keep arriving while the backlog drains. Such a workload is run twice, the
     # other time without them.
     intruder: dict | None = None
+    # For Berth alone.
+    berth_flags: tuple = ()
 
     @property
     def preempts(self):
@@ -149,6 +153,8 @@ def _full_nodes(size, pending_pod, **fields):
 WEB = {"app": "web"}
 WORKLOADS = {
     "basic": Workload(Size(5000, 0, 5000), _alike()),
+    # This example is the slow kind: a function that is called for every node and every pod.
+    "plugin": Workload(Size(5000, 0, 5000), _alike(), berth_flags=("--plugin", EXAMPLE_PLUGINS / "maintenance.py")),
     "pinned": Workload(Size(5000, 0, 5000), _pinned),
     "spreading": Workload(
         Size(5000, 5000, 5000), _alike(labels=WEB, topologySpreadConstraints=[b.spread(WEB, ZONE)]), home=_wrapped
