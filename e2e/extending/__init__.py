@@ -1,0 +1,1 @@
+"""Users' plugins and shadow mode, through the installed command."""
