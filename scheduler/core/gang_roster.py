@@ -71,12 +71,12 @@ class Roster:
             if not (gang.waiting or gang.placed):
                 del self.gangs[gang.key]
             if moved:
-                self._stir(gang, has_newcomer=old is not new and uid in gang.waiting)
+                self.stir(gang, has_newcomer=old is not new and uid in gang.waiting)
 
     def note_terms(self, key: ObjectKey) -> None:
         self.on_news(key)
         if gang := self.gangs.get(key):
-            self._stir(gang)
+            self.stir(gang)
 
     def wake(self, gang: Gang) -> None:
         """One member is enough: whichever is popped takes the others along."""
@@ -93,7 +93,7 @@ class Roster:
             self.gangs[key] = Gang(key)
         return self.gangs[key]
 
-    def _stir(self, gang: Gang, *, has_newcomer: bool = False) -> None:
+    def stir(self, gang: Gang, *, has_newcomer: bool = False) -> None:
         now = self._clock()
         if gang.reported_at >= gang.changed_at:
             gang.unreported_since = now

@@ -7,7 +7,7 @@ A long trial is run in slices, so that watches, binds and the Lease keep going. 
 """
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import suppress
 from random import Random
 from typing import NamedTuple
@@ -22,7 +22,7 @@ from scheduler.core.outcomes import SCHEDULER_ERROR, UNSCHEDULABLE, Outcomes
 from scheduler.core.profile import PluginError, Profile
 from scheduler.core.queue import Entry
 from scheduler.core.state import Placement, State
-from scheduler.framework import GangPlugin, GangTerms, Plugin, Remedy
+from scheduler.framework import GangPlugin, GangTerms, Plugin, Proposal, Remedy
 from scheduler.model.pod import Condition, Pod
 
 # The reason for a wait that no new node could end, so that autoscalers leave it alone.
@@ -164,6 +164,8 @@ class Gangs:
         """For a gang that can't be tried: its terms, if it has too few members for them."""
         now, gang.stalled = self._clock(), True
         self._holds.leave(gang)
+        if popped.added_at > gang.changed_at:  # its gate has been lifted, which is an arrival too
+            self._state.roster.stir(gang, has_newcomer=True)
         due = min(gang.changed_at + QUIET_SECONDS, gang.unreported_since + PATIENCE_SECONDS)
         if now < due:
             if self._state.cluster.nominees:
@@ -286,8 +288,7 @@ class Gangs:
         remedies: dict[Entry, Remedy] = {}
         for step in steps.values():
             if step.proposal and step.victims:
-                spared = {victim.uid for victim in step.proposal.victims} - step.victims.keys()
-                remedies[step.entry] = step.proposal.adopt(spared)
+                remedies[step.entry] = self._adopt(step.entry, step.proposal, step.victims.keys())
         count, total = trial.terms.min_members - trial.needed + search.most_placed, trial.terms.min_members
         message = f"gang fits {count} of {total}: {search.obstacle.message}. {next(iter(remedies.values())).message}"
         for entry in trial.members:
@@ -299,6 +300,13 @@ class Gangs:
         recalled_a_pod = self._state.disturbances != disturbances
         self._park_after(trial, 0 if recalled_a_pod else min(alarms, default=None))
         return [FollowUp(e, e.status.nominated_node, remedy.action) for e, remedy in remedies.items() if remedy.action]
+
+    def _adopt(self, entry: Entry, proposal: Proposal, victims: Set[str]) -> Remedy:
+        """A failure must not keep the actions of the proposals before it from being run."""
+        try:
+            return proposal.adopt({victim.uid for victim in proposal.victims} - victims)
+        except Exception as error:
+            return Remedy(f"preemption: failed: {error!r}", retry_seconds=self._queue.backoff_seconds(entry.attempts))
 
     def _stall(self, trial: _Trial, condition: Condition, no_preemption: Remedy | None) -> None:
         gang, search = trial.gang, trial.search

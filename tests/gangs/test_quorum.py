@@ -100,6 +100,16 @@ def test_gated_member_does_not_count_and_is_left_alone(cluster):
     assert len(placed(cluster, "g")) == 2
 
 
+def test_gates_that_are_lifted_one_by_one_do_not_rewrite_every_condition_each_time(cluster):
+    cluster.add(node("a", cpu="20"), *gang("g", 20, schedulingGates=[{"name": "x"}]))
+    cluster.advance(5)
+    for each in members("g", 20):
+        cluster.update(each)
+        cluster.advance(0.1)
+    assert len(placed(cluster, "g")) == 20
+    assert not cluster.requests("status")
+
+
 def test_member_that_berth_cannot_place_does_not_count(cluster):
     cluster.add(node("a"), *gang("g", 2)[:2], member("odd", "g", resourceClaims=[{"name": "x"}]))
     cluster.advance(2)
