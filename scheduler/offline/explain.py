@@ -42,6 +42,8 @@ def explain(
     member = subject.first(snapshot) if isinstance(subject, Subject) else _find(snapshot, subject)
     if isinstance(subject, Subject):
         snapshot.pods.pop(member.key, None)
+        for other in subject.others(snapshot) if GANG_LABEL in member.pod.labels else ():
+            snapshot.add(other)
     group = [member, *_gang_of(snapshot, member)]
     chosen = {each.pod.uid for each in group}
 

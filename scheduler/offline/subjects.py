@@ -1,13 +1,14 @@
 """The pod that `--fill` copies or `explain -f` asks about: a Pod manifest, or a workload's template."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from itertools import count, islice
 from typing import Any
 
 from scheduler.config.documents import InputError
 from scheduler.framework import POD, Kind
 from scheduler.offline.inventory import Inventory, Item
-from scheduler.offline.kinds import DAEMON_SET, WORKLOADS, merged
+from scheduler.offline.kinds import DAEMON_SET, JOB, WORKLOADS, merged
 from scheduler.offline.snapshot import Member, Snapshot
 from scheduler.offline.templates import PodTemplate
 
@@ -44,9 +45,20 @@ class Subject:
         """The pod itself, or one more of the workload."""
         if self.kind is POD:
             return self._pod(snapshot, self.item.key[1])
-        namespace, name = self.item.key
-        index = next(n for n in range(len(snapshot.pods) + 1) if (namespace, f"{name}-{n}") not in snapshot.pods)
-        return PodTemplate(snapshot, self.item, self.kind).make(f"{name}-{index}", index)
+        return next(self._new_pods(snapshot))
+
+    def others(self, snapshot: Snapshot) -> Iterator[Member]:
+        """The pods that the workload still lacks besides the first."""
+        if self.kind in (POD, DAEMON_SET):
+            return iter(())
+        spec, namespace = self.item.parse(self.kind).spec, self.item.key[0]
+        wanted = spec.parallelism if self.kind is JOB else spec.replicas or 1
+        present = sum((each.pod.namespace, each.workload) == (namespace, self.label) for each in snapshot.pods.values())
+        return islice(self._new_pods(snapshot), 1, max(wanted - present, 1))
+
+    def _new_pods(self, snapshot: Snapshot) -> Iterator[Member]:
+        (namespace, name), template = self.item.key, PodTemplate(snapshot, self.item, self.kind)
+        return (template.make(f"{name}-{n}", n) for n in count() if (namespace, f"{name}-{n}") not in snapshot.pods)
 
     def maker(self, snapshot: Snapshot) -> Callable[[int], Member]:
         """Makes numbered copies."""
