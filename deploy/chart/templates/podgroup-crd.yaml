@@ -66,6 +66,9 @@ spec:
                 message:
                   description: Why a member waits. Berth adds this field to the API.
                   type: string
+                message:
+                  description: Why a member is not bound.
+                  type: string
                 occupiedBy:
                   description: The workload that the members belong to.
                   type: string
