@@ -1,7 +1,9 @@
 """Headings, tables and notes for a terminal. Whatever passes through here is text: never markup, never an escape."""
 
 import os
+import sys
 from collections.abc import Iterable, Sequence
+from io import TextIOWrapper
 
 from rich.console import Console, RenderableType
 from rich.padding import Padding
@@ -23,6 +25,8 @@ Cell = str | Text
 class Page:
     def __init__(self, *, wide: bool) -> None:
         self.wide = wide
+        if isinstance(sys.stdout, TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")
         self._console = Console(highlight=False, markup=False, emoji=False)
         if not self._console.is_terminal and "COLUMNS" not in os.environ:
             self._console.width = PIPE_WIDTH
@@ -30,6 +34,10 @@ class Page:
     @property
     def width(self) -> int:
         return self._console.width
+
+    @property
+    def can_draw_bars(self) -> bool:
+        return self.width >= 80 and not self._console.options.ascii_only
 
     def line(self, *parts: str | tuple[str, str], indent: int = 0) -> None:
         """Each part is a text, or a text and its style."""

@@ -84,7 +84,7 @@ def _show_utilisation(page: Page, run: Run) -> None:
             " of ".join(_amount(each.resource, n) for n in (each.requested, each.allocatable)),
             *([_percent(each.requested_before, each.allocatable_before)] * had_pods),
             _percent(each.requested, each.allocatable),
-            _bar(each.requested, each.allocatable) if page.width >= 80 else "",
+            _bar(each.requested, each.allocatable) if page.can_draw_bars else "",
         ]
         for each in shown
     ]

@@ -21,9 +21,9 @@ class Berth:
         path.write_bytes(content if isinstance(content, bytes) else json.dumps(content).encode())
         return str(path)
 
-    def __call__(self, *arguments, **options):
+    def __call__(self, *arguments, charset="utf-8", **options):
         words = [self.file(each) if isinstance(each, list | dict | bytes) else str(each) for each in arguments]
-        return CliRunner().invoke(app, words, catch_exceptions=False, **options)
+        return CliRunner(charset).invoke(app, words, catch_exceptions=False, **options)
 
     def json(self, *arguments):
         result = self(*arguments, "-o", "json")

@@ -182,6 +182,11 @@ def test_output_fits_the_terminal_and_keeps_text_as_text(berth, command, columns
     assert columns < 200 or "[bold]\\x1b[2J:smile:" in shown
 
 
+def test_a_terminal_that_has_only_ascii(berth):
+    shown = berth("simulate", "-f", [b.node("é"), b.pod("p", cpu="2")], charset="ascii").stdout
+    assert "\\xe9" in shown and "\\u2588" not in shown
+
+
 @pytest.mark.parametrize("page", ["simulate.md", "explain.md"])
 def test_the_manual_shows_what_the_commands_print(berth, monkeypatch, page):
     monkeypatch.chdir(ROOT / "docs" / "examples")
