@@ -79,8 +79,8 @@ class Inventory:
         self.sources[source] = None
         if isinstance(document, dict) and _is_list(document):
             # The API server leaves the kind off the items of a list of one kind.
-            kind = str(document.get("kind")).rpartition("List")[0]
-            implied = {"apiVersion": document.get("apiVersion"), "kind": kind} if kind else None
+            of_items = str(document.get("kind")).rpartition("List")[0]
+            implied = {"apiVersion": document.get("apiVersion"), "kind": of_items} if of_items else None
             if not isinstance(items := document.get("items", []), list):
                 raise InputError(f"{source}: {place}: items: should be a list")
             document = [implied | each if isinstance(each, dict) else each for each in items] if implied else items
