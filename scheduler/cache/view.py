@@ -141,6 +141,11 @@ class NodeView:
     def name_hashes(self) -> Ints:
         return self.pick(read_only(self._table.name_hashes[: self._cluster_size]))
 
+    @property
+    def resources(self) -> Collection[str]:
+        """The resources that any node of the cluster offers."""
+        return self._table.allocatable.sums.keys()
+
     def allocatable(self, resource: str) -> Ints:
         return self._column(self._table.allocatable[resource])
 

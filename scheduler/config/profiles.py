@@ -9,7 +9,7 @@ from pydantic.alias_generators import to_camel
 from scheduler.config.documents import InputError
 from scheduler.config.registry import ABSENT_PLUGINS, DEFAULT_PLUGINS, POINTS, Registry
 from scheduler.config.schema import PluginSet, ProfileSettings
-from scheduler.framework import Arguments, Plugin, blame, describe, nearest
+from scheduler.framework import Arguments, Plugin, ScorePlugin, blame, describe, nearest
 
 
 @dataclass(frozen=True)
@@ -23,11 +23,12 @@ def plan_profile(profile: ProfileSettings, registry: Registry, more_defaults: It
     """Raises InputError with a message that starts at `path`."""
     for point in ("multi_point", *POINTS):
         _check_names(getattr(profile.plugins, point), point, registry, f"{path}.plugins.{to_camel(point)}")
-    everywhere = _multi_point(profile.plugins.multi_point, more_defaults)
+    everywhere = _multi_point(profile.plugins.multi_point, more_defaults, registry)
     points = {
         point: _expand(
             getattr(profile.plugins, point),
             {name: weight for name, weight in everywhere.items() if issubclass(registry[name], base)},
+            registry,
         )
         for point, base in POINTS.items()
     }
@@ -64,8 +65,13 @@ def _check_names(plugins: PluginSet, point: str, registry: Registry, path: str) 
             raise InputError(f"{path}.enabled[{index}].name: {name} is not a {to_camel(point)} plugin")
 
 
-def _enabled(plugins: PluginSet) -> dict[str, int]:
-    return {entry.name: entry.weight or 1 for entry in plugins.enabled if entry.name not in ABSENT_PLUGINS}
+def _default_weight(plugin: type[Plugin]) -> int:
+    return plugin.default_weight if issubclass(plugin, ScorePlugin) else 1
+
+
+def _enabled(plugins: PluginSet, registry: Registry) -> dict[str, int]:
+    entries = (entry for entry in plugins.enabled if entry.name not in ABSENT_PLUGINS)
+    return {entry.name: entry.weight or _default_weight(registry[entry.name]) for entry in entries}
 
 
 def _not_disabled(inherited: Mapping[str, int], plugins: PluginSet) -> dict[str, int]:
@@ -73,15 +79,16 @@ def _not_disabled(inherited: Mapping[str, int], plugins: PluginSet) -> dict[str,
     return {} if "*" in disabled else {name: weight for name, weight in inherited.items() if name not in disabled}
 
 
-def _multi_point(plugins: PluginSet, more_defaults: Iterable[str]) -> dict[str, int]:
+def _multi_point(plugins: PluginSet, more_defaults: Iterable[str], registry: Registry) -> dict[str, int]:
     """A default that is named again keeps its place and takes the new weight. Other plugins follow the defaults."""
     defaults = {name: weight or 1 for name, weight in DEFAULT_PLUGINS.items() if name not in ABSENT_PLUGINS}
-    return _not_disabled(defaults | dict.fromkeys(more_defaults, 1), plugins) | _enabled(plugins)
+    defaults |= {name: _default_weight(registry[name]) for name in more_defaults}
+    return _not_disabled(defaults, plugins) | _enabled(plugins, registry)
 
 
-def _expand(plugins: PluginSet, everywhere: Mapping[str, int]) -> dict[str, int]:
+def _expand(plugins: PluginSet, everywhere: Mapping[str, int], registry: Registry) -> dict[str, int]:
     """A point's own entries come first where they override a multiPoint entry, and last otherwise."""
-    own, inherited = _enabled(plugins), _not_disabled(everywhere, plugins)
+    own, inherited = _enabled(plugins, registry), _not_disabled(everywhere, plugins)
     overrides = {name: weight for name, weight in own.items() if name in inherited}
     return overrides | inherited | own
 

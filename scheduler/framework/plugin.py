@@ -82,6 +82,9 @@ class PreScorePlugin(Plugin):
 
 
 class ScorePlugin(PreScorePlugin, ABC):
+    # For a profile that enables the plugin and gives no weight.
+    default_weight: ClassVar[int] = 1
+
     @abstractmethod
     def score(self, pod: Pod, nodes: NodeView) -> Scores:
         """Rates the nodes that passed every filter. Higher is better."""

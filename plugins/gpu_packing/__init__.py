@@ -1,0 +1,1 @@
+"""Keeps GPUs, and any other extended resource, usable."""
