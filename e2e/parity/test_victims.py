@@ -9,6 +9,7 @@ from e2e.parity.victims import victim_differences
 
 
 @pytest.mark.berth_only
+@pytest.mark.kubernetes("1.34")
 def test_victims_agree(binaries):
     coverage = Counter()
     with open_stage() as stage:
