@@ -14,6 +14,7 @@ from e2e.bench.intruders import Intruders
 from e2e.bench.workloads import node_name
 from e2e.bench.write_log import WriteLog
 from e2e.control_plane import ControlPlane
+from e2e.gangs.definition import define_pod_groups
 from e2e.process import Process
 from e2e.schedulers import SCHEDULERS
 from e2e.waiting import wait_until
@@ -48,6 +49,8 @@ class Result:
 def prepare(workload, snapshot):
     """Creates the cluster and its backlog once. Every run starts from a copy, so all meet the very same objects."""
     with ControlPlane() as plane:
+        if workload.has_gangs:
+            define_pod_groups(plane.api)
         for items in (
             workload.prerequisites(workload.size),
             workload.nodes(),

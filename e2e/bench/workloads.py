@@ -6,12 +6,14 @@ from pathlib import Path
 
 from e2e import builders as b
 from e2e.builders import HOSTNAME, ZONE
+from e2e.gangs.builders import LABEL, pod_group
 from e2e.volumes import builders as v
 
 ZONES = 3
 POOLS = 2
 SMALL = {"cpu": "100m", "memory": "256Mi"}
 RUNNING_PER_SERVICE = 20
+GANG_SIZE = 50
 ATTACH_LIMIT = 39
 BACKLOG = "pending-"
 EXAMPLE_PLUGINS = Path(__file__).parents[2] / "docs" / "examples" / "plugins"
@@ -47,6 +49,8 @@ class Workload:
     node: Callable = _node
     # size to whatever must exist before the pods, such as priority classes, volumes and claims.
     prerequisites: Callable = lambda size: ()
+    # Whether the prerequisites are PodGroups, which need their CRD.
+    has_gangs: bool = False
     # How many running pods each pending one has to evict. Any other total makes Berth's run invalid.
     victims_per_pod: int = 0
     # `builders.pod` arguments of pods that keep arriving while the backlog drains. Such a workload is run twice, the
@@ -85,6 +89,15 @@ def _alike(**pod_arguments):
 
 def _pinned(index, size):
     return SMALL | {"affinity": b.pinned_to(node_name(index % size.nodes))}
+
+
+def _gang_member(index, size):
+    return SMALL | {"labels": {LABEL: f"gang-{index // GANG_SIZE}"}}
+
+
+def _pod_groups(size):
+    for first in range(0, size.pending, GANG_SIZE):
+        yield pod_group(f"gang-{first // GANG_SIZE}", min(GANG_SIZE, size.pending - first))
 
 
 def _wrapped(node_index, size):
@@ -169,6 +182,7 @@ WORKLOADS = {
     ),
     "mixed": Workload(Size(5000, 10000, 3000), _mixed_pod, home=_mixed_home),
     "volumes": Workload(Size(5000, 0, 2000), _with_claim, prerequisites=_storage),
+    "gangs": Workload(Size(5000, 0, 5000), _gang_member, prerequisites=_pod_groups, has_gangs=True),
     "preemption": _full_nodes(Size(1000, 4000, 1000), PREEMPTOR, victims_per_pod=3),
     "amid-preemption": _full_nodes(
         Size(2000, 8000, 5000), SMALL | {"priorityClassName": "ordinary"}, intruder=PREEMPTOR
