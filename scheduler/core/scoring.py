@@ -1,6 +1,7 @@
 """PreScore and Score: the best of the nodes that fit."""
 
 from collections.abc import Hashable
+from functools import cache
 from random import Random
 
 import numpy as np
@@ -35,14 +36,14 @@ def score_nodes(profile: Profile, pod: Pod, nodes: NodeView) -> dict[str, Scores
 
 
 def _weighted_scores(profile: Profile, plugin: ScorePlugin, weight: int, pod: Pod, nodes: NodeView) -> Scores:
-    key = plugin.score_key(pod)
+    key = plugin.score_key(pod) if _may_be_remembered(type(plugin)) else None
 
     def compute(nodes: NodeView) -> Scores:
         scores = plugin.score(pod, nodes)
         if isinstance(scores, int):
             valid = 0 <= scores <= MAX_SCORE
         else:
-            scores = np.asarray(plugin.normalize(scores) if key is None else scores, np.int64)
+            scores = np.asarray(plugin.normalize(scores), np.int64)
             # Read as unsigned, a negative score is a huge one.
             valid = scores.shape == (len(nodes),) and np.maximum.reduce(scores.view(np.uint64)) <= MAX_SCORE
         if not valid:
@@ -51,6 +52,13 @@ def _weighted_scores(profile: Profile, plugin: ScorePlugin, weight: int, pod: Po
 
     memory = None if key is None else _memory(profile, (plugin, key))
     return compute(nodes) if memory is None else nodes.remembered(memory, compute)
+
+
+@cache
+def _may_be_remembered(plugin: type[ScorePlugin]) -> bool:
+    """A key says nothing of a `score` that a subclass has replaced, and a normalised score depends on other nodes."""
+    nearest = next(vars(base) for base in plugin.__mro__ if vars(base).keys() & {"score", "score_key"})
+    return "score_key" in nearest and plugin.normalize is ScorePlugin.normalize
 
 
 def _memory(profile: Profile, key: Hashable) -> NodeMemory | None:

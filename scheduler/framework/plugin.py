@@ -92,7 +92,8 @@ class ScorePlugin(PreScorePlugin, ABC):
     def score_key(self, pod: Pod) -> Hashable | None:
         """All that `score` reads of the pod, if a node's score depends on nothing else but that node and its pods.
 
-        Such scores are remembered for the next pod with an equal key. They must be final: `normalize` isn't called.
+        Such scores are remembered for the next pod with an equal key, unless the plugin has a `normalize`. A subclass
+        that overrides `score` doesn't inherit the key.
         """
         return None
 
