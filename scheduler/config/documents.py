@@ -18,6 +18,7 @@ MAX_DEPTH = 100
 MAX_ALIASED_VALUES = 1_000_000
 
 _JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"')
+_PAIR_OR_BACKSLASH = re.compile(r"\\(u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}|\\)")
 _SPACE = re.compile(r"\s*")
 _YAML_TAG = "tag:yaml.org,2002:"
 _NOT_TEXT = {_YAML_TAG + name for name in ("null", "bool", "int", "float")}
@@ -100,7 +101,7 @@ def _yaml_documents(text: str, *, max_values: int, unique_keys: bool) -> Iterato
     parents: list[_Collection] = []
     current, values = _Collection(is_mapping=False), 0
     event: Any
-    for event in iter(yaml.CSafeLoader(text).get_event, None):
+    for event in iter(yaml.CSafeLoader(_with_pairs_joined(text)).get_event, None):
         kind, is_key = type(event), current.is_mapping and not len(current.items) % 2
         if kind is yaml.ScalarEvent:
             value = event.value
@@ -148,6 +149,15 @@ def _yaml_documents(text: str, *, max_values: int, unique_keys: bool) -> Iterato
             current.items.append(value)
         elif value is not None:
             yield value
+
+
+def _with_pairs_joined(text: str) -> str:
+    """JSON escapes a character beyond U+FFFF as two surrogates, which YAML refuses."""
+
+    def join(escape: re.Match[str]) -> str:
+        return escape[0] if escape[1] == "\\" else str(json.loads(f'"{escape[0]}"'))
+
+    return _PAIR_OR_BACKSLASH.sub(join, text) if _JSON_START.match(text) else text
 
 
 @lru_cache(maxsize=65536)

@@ -87,6 +87,12 @@ def test_a_broken_file_is_refused_in_one_line_that_names_it(path, data, cause):
     assert cause in line
 
 
+@pytest.mark.parametrize("text", ["/etc/\U0001f6a2", "C:\\\U0001f6a2", r"C:\ud83d\udea2"], ids=ascii)
+def test_json_s_surrogate_pairs_are_read_as_json_reads_them(path, text):
+    document = yaml.safe_load(CLEAN) | {"clientConnection": {"kubeconfig": text}}
+    assert load(path, json.dumps(document).encode()).settings.client_connection.kubeconfig == text
+
+
 def test_each_fault_has_its_own_line(path):
     with pytest.raises(InputError) as caught:
         load(path, f"{CLEAN}parallelism: 0\npodMaxBackoffSeconds: soon\n".encode())
