@@ -118,4 +118,7 @@ class PodTable:
 
 @lru_cache(maxsize=1024)
 def _epoch_seconds(time: str) -> int:
-    return int(datetime.fromisoformat(time).timestamp())
+    try:
+        return int(datetime.fromisoformat(time).timestamp())
+    except ValueError:  # the API server accepts the year 0, and Python doesn't
+        return NOT_STARTED

@@ -128,6 +128,13 @@ def test_a_pod_that_the_queue_sort_plugin_cannot_rank_goes_last(cluster):
     assert [request.name for request in cluster.requests("bind")] == ["ranked", "unranked"]
 
 
+def test_a_bound_pod_counts_whatever_its_start_time(cluster):
+    cluster.add(node("a", cpu="1"), pod("odd", cpu="1", node="a") | {"status": {"startTime": "0000-06-01T00:00:00Z"}})
+    cluster.add(pod("web", cpu="1"), pod("free"))
+    cluster.settle()
+    assert cluster.pending() == {"web"}
+
+
 WEB = {"app": "web"}
 UNKNOWN = {
     "spec.tolerations[0].operator": {"tolerations": [{"key": "sla", "operator": "Gt", "value": "9"}]},
