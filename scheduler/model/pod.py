@@ -119,7 +119,9 @@ def _requests(raw: Any) -> tuple[Requests, Charges, str]:
     return requests, charges_of(requests, (), ()), problem
 
 
-_shared_mapping: Callable[[Json], Mapping[str, str]] = interned(dict)
+_shared_labels: Callable[[Json], Labels] = interned(dict)
+# Annotations run to 256 KiB, are often one pod's own, and stay here after the pod has gone.
+_shared_annotations: Callable[[Json], Mapping[str, str]] = interned(dict, keep=64)
 
 
 def _pick(raw: Json, *fields: str) -> dict[str, Any]:
@@ -178,8 +180,8 @@ def parse_pod(raw: Json) -> Pod:
         uid=metadata["uid"],
         namespace=namespace,
         name=metadata["name"],
-        labels=_shared_mapping(metadata.get("labels") or _EMPTY),
-        annotations=_shared_mapping(metadata["annotations"]) if metadata.get("annotations") else _EMPTY,
+        labels=_shared_labels(metadata.get("labels") or _EMPTY),
+        annotations=_shared_annotations(metadata["annotations"]) if metadata.get("annotations") else _EMPTY,
         controller=_controller(metadata),
         scheduler_name=intern(spec.get("schedulerName") or "default-scheduler"),
         node_name=intern(spec.get("nodeName") or ""),

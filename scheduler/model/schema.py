@@ -95,10 +95,10 @@ _CAUSES = {
 }
 
 
-def interned(parse: Callable[[Any], T]) -> Callable[[Any], T]:
+def interned(parse: Callable[[Any], T], *, keep: int = 4096) -> Callable[[Any], T]:
     """Makes equal JSON share one parsed value, so that the pods of a template cost one parse and one copy."""
 
-    @lru_cache(maxsize=4096)
+    @lru_cache(maxsize=keep)
     def parse_text(text: bytes) -> T:
         return parse(from_json(text))
 

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import pytest
 
 from e2e.builders import (
@@ -6,12 +8,14 @@ from e2e.builders import (
     node,
     node_affinity,
     node_term,
+    pod,
     pod_anti_affinity,
     pod_term,
     spread,
     toleration,
 )
 from scheduler.model.node import parse_node
+from scheduler.model.pod import parse_pod
 from scheduler.model.selectors import LabelSelector, selector_of
 from scheduler.model.taints import Taint, Toleration
 from tests.model.parsing import parsed
@@ -52,6 +56,20 @@ def test_pods_of_one_template_share_their_parsed_rules_and_requests():
     assert first.node_affinity is second.node_affinity
     assert first.node_selector is second.node_selector
     assert first.requests is second.requests
+
+
+def test_few_annotations_outlive_their_pods():
+    pods, size = 500, 50_000
+    parsed()
+    tracemalloc.start()
+    try:
+        for index in range(pods):
+            metadata = {"name": "step", "uid": "step", "annotations": {"template": str(index).ljust(size)}}
+            parse_pod(pod("step") | {"metadata": metadata})
+        held, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert held < pods * size / 2
 
 
 def test_only_ports_that_stay_open_count():
