@@ -9,7 +9,6 @@ from typing import Any, TypeVar
 import structlog
 from prometheus_client import CollectorRegistry
 
-from scheduler.cache.changes import ANY_CHANGE
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.store import Store
 from scheduler.cache.view import NodeView
@@ -181,7 +180,7 @@ class Engine:
         while True:
             await asyncio.sleep(SWEEP_SECONDS)
             self._cluster.sweep()
-            self.state.queue.wake(ANY_CHANGE)
+            self.state.queue.wake_all()
 
     # The plugins' Handle
 

@@ -134,7 +134,7 @@ class Queue:
         """Sets a pod aside until a change that one of the plugins wakes on, or the alarm."""
         key = (frozenset(plugins), gated)
         if key not in self._lots:
-            changes = Change.NODE_ADDED
+            changes = Change.NONE if gated else Change.NODE_ADDED
             for plugin in plugins:
                 changes |= plugin.wakes_on
             self._lots[key] = _Lot(*key, changes)
@@ -165,6 +165,10 @@ class Queue:
             if lot.changes & cause if isinstance(cause, Change) else any(cause in p.watches for p in lot.plugins):
                 for entry in list(lot.entries.values()):
                     self.wake_entry(entry)
+
+    def wake_all(self) -> None:
+        for entry, _ in list(self.parked()):
+            self.wake_entry(entry)
 
     def sizes(self) -> dict[str, int]:
         """By kube-scheduler's names for its queues."""

@@ -31,7 +31,7 @@ class Plugin:
     Args: ClassVar[type[Arguments]] = Arguments
 
     # A pod that the plugin rejected is tried again after these changes, and after any change to the kinds it watches.
-    # A new node and a change to the pod itself always wake it.
+    # A change to the pod itself always wakes it, and so does a new node unless PreEnqueue held it back.
     wakes_on: ClassVar[Change] = ANY_CHANGE
     watches: ClassVar[tuple[Kind[Any], ...]] = ()
 

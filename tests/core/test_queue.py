@@ -70,6 +70,18 @@ def test_a_gated_pod_is_untouched_until_its_last_gate_goes(cluster):
     assert cluster.placements() == {"web": "a"}
 
 
+def test_new_nodes_leave_gated_pods_asleep_and_the_sweep_does_not(cluster):
+    asked = []
+    cluster.start(plugins=[plugin("Shut", pre_enqueue=lambda pod: asked.append(pod) or "shut", wakes_on=Change.NONE)])
+    cluster.add(pod("web"))
+    cluster.settle()
+    cluster.add(node("a"))
+    cluster.settle()
+    assert len(asked) == 1
+    cluster.advance(SWEEP_SECONDS)
+    assert len(asked) == 2
+
+
 def test_a_pre_enqueue_plugin_is_asked_again_when_a_kind_that_it_watches_changes(cluster):
     def gate(pod):
         return None if cluster.engine.store(NAMESPACE).get(pod.namespace) else "closed"
