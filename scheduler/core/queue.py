@@ -11,6 +11,7 @@ the same second go in the queue's order.
 import math
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
+from numbers import Number
 from typing import Any, NamedTuple
 
 import structlog
@@ -50,6 +51,13 @@ class _Lot:
     gated: bool
     changes: Change
     entries: dict[str, Entry] = field(default_factory=dict)
+
+
+def _comparable(part: Any) -> tuple[bool, str, Any]:
+    """A key may hold a label's text for one pod, and a number or None for a pod without it. None goes last."""
+    if isinstance(part, tuple | list):
+        return False, "tuple", tuple(map(_comparable, part))
+    return part is None, "" if isinstance(part, Number) else type(part).__name__, part
 
 
 class Queue:
@@ -190,7 +198,7 @@ class Queue:
 
     def _rank(self, pod: Pod) -> tuple[Any, ...]:
         try:
-            return 0, *self._sort_key(pod)
+            return 0, *map(_comparable, self._sort_key(pod))
         except Exception as error:
             log.error("QueueSort failed, so the pod goes last", pod=pod.key, error=repr(error))
             return (1,)

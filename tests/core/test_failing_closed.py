@@ -128,6 +128,16 @@ def test_a_pod_that_the_queue_sort_plugin_cannot_rank_goes_last(cluster):
     assert [request.name for request in cluster.requests("bind")] == ["ranked", "unranked"]
 
 
+@pytest.mark.parametrize("wrap", [lambda rank: (rank,), lambda rank: ((0, rank),)], ids=["flat", "nested"])
+def test_sort_keys_of_different_types_stop_nothing(cluster, wrap):
+    ranks = {"none": None, "text": "1", "two": 2, "half": 0.5}
+    by_rank = plugin("ByRank", sort_key=lambda pod: wrap(ranks[pod.name]))
+    cluster.start(with_plugins(queueSort=only("ByRank")), plugins=[by_rank])
+    cluster.add(node("a"), *map(pod, ranks))
+    cluster.settle()
+    assert [request.name for request in cluster.requests("bind")] == ["half", "two", "text", "none"]
+
+
 def test_a_bound_pod_counts_whatever_its_start_time(cluster):
     cluster.add(node("a", cpu="1"), pod("odd", cpu="1", node="a") | {"status": {"startTime": "0000-06-01T00:00:00Z"}})
     cluster.add(pod("web", cpu="1"), pod("free"))
