@@ -1,0 +1,3 @@
+from tests.offline.conftest import berth
+
+__all__ = ["berth"]
