@@ -5,12 +5,14 @@
 
 A woken pod rests until its backoff is over, unless the scheduler has nothing else to do: then it goes early, at a
 bounded rate, so that a few waiting pods bind at once and thousands can't keep a core busy. Pods whose backoffs end in
-the same second go in the queue's order.
+the same second go in the queue's order. A pod also rests for as long as those of higher priority that were woken before
+it or with it, or it would take the room that they were woken for.
 """
 
 import math
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
+from itertools import accumulate
 from numbers import Number
 from typing import Any, NamedTuple
 
@@ -52,6 +54,11 @@ class _Lot:
     changes: Change
     entries: dict[str, Entry] = field(default_factory=dict)
 
+    def wakes_on(self, cause: Change | Kind[Any]) -> bool:
+        if isinstance(cause, Change):
+            return bool(self.changes & cause)
+        return any(cause in plugin.watches for plugin in self.plugins)
+
 
 def _comparable(part: Any) -> tuple[bool, str, Any]:
     """A key may hold a label's text for one pod, and a number or None for a pod without it. None goes last."""
@@ -81,6 +88,7 @@ class Queue:
         self._timed: KeyedHeap[float] = KeyedHeap()  # full backoffs, and alarms of parked pods
         self._lots: dict[tuple[frozenset[Plugin], bool], _Lot] = {}
         self._next_early_retry = -math.inf
+        self._rest_ends: dict[int, float] = {}  # by priority, the latest among the pods woken since none was resting
 
     def put(self, pod: Pod) -> Entry:
         """Adds a pod, or takes a newer version of it."""
@@ -169,13 +177,22 @@ class Queue:
         return min(self._initial_backoff * 2.0 ** min(attempts - 1, 32), self._max_backoff)
 
     def wake(self, cause: Change | Kind[Any]) -> None:
-        for lot in list(self._lots.values()):
-            if lot.changes & cause if isinstance(cause, Change) else any(cause in p.watches for p in lot.plugins):
-                for entry in list(lot.entries.values()):
-                    self.wake_entry(entry)
+        if lots := [lot for lot in self._lots.values() if lot.wakes_on(cause)]:
+            self._wake_together(lots)
 
     def wake_all(self) -> None:
-        for entry, _ in list(self.parked()):
+        self._wake_together(self._lots.values())
+
+    def _wake_together(self, lots: Collection[_Lot]) -> None:
+        entries = [entry for lot in lots for entry in lot.entries.values()]
+        ends = self._rest_ends = self._rest_ends if self._resting else {}
+        for entry in entries:
+            ends[entry.pod.priority] = max(entry.backoff_ends, ends.get(entry.pod.priority, 0))
+        priorities = sorted(ends, reverse=True)
+        running = accumulate(map(ends.__getitem__, priorities), max, initial=0.0)
+        ends_above = dict(zip(priorities, running, strict=False))
+        for entry in entries:
+            entry.backoff_ends = max(entry.backoff_ends, ends_above[entry.pod.priority])
             self.wake_entry(entry)
 
     def sizes(self) -> dict[str, int]:

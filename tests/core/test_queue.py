@@ -184,6 +184,31 @@ def test_of_pods_woken_together_the_more_urgent_gets_the_room(cluster):
     assert cluster.placements() == {"high": "a"}
 
 
+@pytest.mark.parametrize("pause", [0, 5], ids=["a shorter backoff", "a backoff that is over"])
+def test_a_pod_with_less_backoff_left_does_not_overtake_a_more_urgent_one(cluster, pause):
+    cluster.start(with_plugins(**NO_PREEMPTION))
+    cluster.add(node("a", cpu="1"), pod("old", cpu="1", node="a"))
+    cluster.add(pod("low", cpu="1"), pod("high", cpu="1", priority=1))
+    for attempt in range(4):
+        cluster.settle()
+        cluster.patch("high", {"metadata": {"labels": {"attempt": str(attempt)}}})
+    cluster.settle()
+    cluster.advance(pause)
+    cluster.delete("old")
+    cluster.settle()
+    assert cluster.placements() == {"high": "a"}
+
+
+def test_hopeless_urgent_pods_that_keep_waking_hold_another_up_for_one_backoff_at_most(cluster):
+    cluster.start(with_plugins(**NO_PREEMPTION) | {"podMaxBackoffSeconds": 2})
+    cluster.add(node("a", cpu="1"), pod("low", cpu="2"), *(pod(f"p{n}", cpu="900", priority=1) for n in range(30)))
+    cluster.settle()
+    for step in range(60):
+        cluster.update(node("a", cpu=str(2 + step)))
+        cluster.advance(0.05)
+    assert cluster.placements() == {"low": "a"}
+
+
 def test_a_plugin_that_reads_owners_hears_when_a_pod_is_orphaned(cluster):
     owned = NodeFunction(lambda _, pods: sum(pod.controller is not None for pod in pods))
     unowned = plugin("Unowned", filter=lambda _, nodes: [Rejection(nodes.evaluate(owned) > 0, "had an owned pod")])
