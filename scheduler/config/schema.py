@@ -3,9 +3,9 @@
 import re
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, PlainSerializer, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, field_validator, model_validator
 
-from scheduler.framework import Closed, one_of
+from scheduler.framework import Closed, one_of, qualified_name
 
 API_VERSION = "kubescheduler.config.k8s.io/v1"
 KIND = "KubeSchedulerConfiguration"
@@ -62,7 +62,8 @@ class PluginConfig(Closed):
 
 
 class ProfileSettings(Closed):
-    scheduler_name: str = Field(default=DEFAULT_SCHEDULER_NAME, min_length=1)
+    # It is also each Event's reportingController, which the API server checks.
+    scheduler_name: Annotated[str, AfterValidator(qualified_name)] = DEFAULT_SCHEDULER_NAME
     plugins: Plugins = Plugins()
     plugin_config: tuple[PluginConfig, ...] = ()
     percentage_of_nodes_to_score: Percentage = 0

@@ -27,6 +27,8 @@ def listed(*constraints):
 MISTAKES = [
     (configuration() | {"profile": []}, "profile", "did you mean 'profiles'?"),
     (configuration({"schedulername": "x"}), "profiles[0].schedulername", "did you mean 'schedulerName'?"),
+    (configuration(profile("berth ")), "profiles[0].schedulerName", "'berth ' is not a name"),
+    (configuration(profile("b" * 64)), "profiles[0].schedulerName", "is not a name"),
     (with_plugins(multipoint={}), f"{POINTS}.multipoint", "did you mean 'multiPoint'?"),
     (
         with_plugins(score=only("NodeResourceFit")),
