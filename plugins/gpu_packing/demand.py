@@ -20,6 +20,8 @@ Shape = tuple[int, ...]
 MAX_SAMPLED_PODS = 2048
 MAX_POD_SHAPES = 32
 MAX_NODE_SHAPES = 16
+# Larger temporaries would each be mapped afresh from the system, which costs more than the arithmetic.
+BATCH_NODES = 512
 CLASSES_PER_DOUBLING = 4
 # A pod that fills a node is expected even if none has been seen: by the time that one comes, it is too late to make
 # room. It takes all of the devices, and leaves some CPU and memory to daemons.
@@ -35,7 +37,7 @@ class Demand:
         self._names = (resource, CPU, MEMORY)
         self._devices_asked = PodFunction(lambda pod: pod.requests.actual.get(resource, 0))
         self._shapes: Room = np.zeros((3, 0), np.float32)
-        self._weights: Floats = np.zeros(0)
+        self._weights: NDArray[np.float32] = np.zeros(0, np.float32)
         self._totals = (0.0, 0.0)
         self._uses_left = 0
         self._expires = -math.inf
@@ -53,8 +55,11 @@ class Demand:
         """The usable devices that each node would lose to the pod, counted in nodes of average size."""
         free, alike = _distinct(self._free(nodes))
         asked = np.array(self._shape_of(pod), np.float32)[:, None]
-        lost = _usable(self._shapes, free) - _usable(self._shapes, np.maximum(free - asked, 0))
-        losses: Floats = np.einsum("s,sn->n", self._weights, lost)
+        losses = np.empty(free.shape[1])
+        for start in range(0, len(losses), BATCH_NODES):
+            before = free[:, start : start + BATCH_NODES]
+            lost = _usable(self._shapes, before) - _usable(self._shapes, np.maximum(before - asked, 0))
+            losses[start : start + BATCH_NODES] = np.einsum("s,sn->n", self._weights, lost)
         return losses[alike]
 
     def _learn(self, nodes: NodeView) -> None:
@@ -73,7 +78,7 @@ class Demand:
         free = self._free(nodes)
         supply = _usable(self._shapes, free).sum(axis=1) + self._shapes[0]
         scarcity = (free[0].sum() + self._shapes[0]) / supply
-        self._weights = shares * scarcity / np.mean(sizes[0])
+        self._weights = (shares * scarcity / np.mean(sizes[0])).astype(np.float32)
 
     def _shape_of(self, pod: Pod) -> Shape:
         return tuple([pod.requests.actual.get(name, 0) for name in self._names])
@@ -114,7 +119,9 @@ def _usable(shapes: Room, free: Room) -> Room:
 
 def _distinct(free: Room) -> tuple[Room, NDArray[np.intp]]:
     """The distinct columns, and where each column is among them. Most nodes are as empty or as full as many others."""
-    order = np.lexsort(free)
+    # Any order that brings equal columns together will do, and one key sorts faster than three.
+    devices, cpu, memory = free.view(np.int32).astype(np.int64)
+    order = ((cpu << 32) + memory + devices * 0x9E3779B1).argsort()
     ordered = free.take(order, axis=1)
     first = np.ones(len(order), np.bool_)
     first[1:] = (ordered[:, 1:] != ordered[:, :-1]).any(axis=0)
