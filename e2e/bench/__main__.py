@@ -11,11 +11,13 @@ from typing import Annotated
 import typer
 from rich.console import Console
 
-from e2e.bench import report
+from e2e.bench import report, trace
 from e2e.bench.race import BARE, CONTENDERS, prepare, race
 from e2e.bench.workloads import WORKLOADS
 from e2e.binaries import BinariesUnavailable, find_binaries
 from e2e.process import interruptible
+
+NAMES = [*WORKLOADS, *trace.BERTH_CONFIGS]
 
 console = Console(highlight=False, width=None if sys.stdout.isatty() else 120)
 
@@ -45,15 +47,22 @@ def compare(name, workload, contenders, rounds):
 
 
 def main(
-    workloads: Annotated[str, typer.Option(help="Comma-separated.")] = ",".join(WORKLOADS),
+    workloads: Annotated[str, typer.Option(help="Comma-separated.")] = ",".join(NAMES),
     contenders: Annotated[str, typer.Option(help="Comma-separated; bare only posts bindings.")] = ",".join(CONTENDERS),
     rounds: Annotated[int, typer.Option(min=1, help="Every other round runs the contenders in reverse.")] = 1,
     nodes: Annotated[int | None, typer.Option(min=50, help="Scale to this many nodes, and the pods with them.")] = None,
     pods: Annotated[int | None, typer.Option(min=2, help="The size of the backlog.")] = None,
     output: Annotated[Path | None, typer.Option(help="Also write every run's figures here, as JSON.")] = None,
+    trace_folder: trace.FolderOption = None,
 ):
     """Drain the same backlog with each contender, each time on a fresh control plane."""
-    workload_names, contender_names = _chosen(workloads, WORKLOADS), _chosen(contenders, CONTENDERS)
+    workload_names, contender_names = _chosen(workloads, NAMES), _chosen(contenders, CONTENDERS)
+    known = dict(WORKLOADS)
+    if not trace.BERTH_CONFIGS.keys().isdisjoint(workload_names):
+        if why := trace.why_skipped(trace_folder):
+            console.print(why, markup=False)
+        else:
+            known |= trace.workloads(trace_folder, nodes)
     if sys.platform != "linux":
         raise SystemExit("The benchmark reads CPU and memory use from /proc, so it needs Linux.")
     try:
@@ -65,8 +74,8 @@ def main(
     console.print(f"{cores} cores, shared by the contender, kube-apiserver and etcd (which runs without fsync).")
     runs = []
     with interruptible():
-        for name in workload_names:
-            workload = WORKLOADS[name].scaled(nodes=nodes, pending=pods)
+        for name in filter(known.__contains__, workload_names):
+            workload = known[name].scaled(nodes=nodes, pending=pods)
             able = [each for each in contender_names if not (each == BARE and workload.preempts)]
             for contender, results in compare(name, workload, able, rounds).items() if able else ():
                 about = {"workload": name, "contender": contender, **asdict(workload.size)}

@@ -7,12 +7,14 @@ import sys
 import time
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from e2e.audit import audit
 from e2e.bench.intruders import Intruders
 from e2e.bench.workloads import node_name
 from e2e.bench.write_log import WriteLog
+from e2e.cluster import is_decided
 from e2e.control_plane import ControlPlane
 from e2e.gangs.definition import define_pod_groups
 from e2e.process import Process
@@ -40,6 +42,7 @@ class Result:
     peak_mebibytes: float
     violations: list[str] | None
     victims: int | None = None
+    unbound: int | None = None
     # These three are for a workload with intruders.
     intruders: int | None = None
     intruders_bound_meanwhile: int | None = None
@@ -76,13 +79,15 @@ def _race(name, workload, snapshot):
     with ExitStack() as stack:
         plane = stack.enter_context(ControlPlane(restore=snapshot, apiserver_flags=log.apiserver_flags))
         intruders = stack.enter_context(Intruders(plane.api, workload.intruder, lambda: 0 < len(log.binds) < count))
-        flags = workload.berth_flags if name == "berth" else ()
-        contender = _bare_binder(plane, workload) if name == BARE else SCHEDULERS[name](plane, flags=flags)
+        config, flags = (workload.berth_config, workload.berth_flags) if name == "berth" else (None, ())
+        contender = _bare_binder(plane, workload) if name == BARE else SCHEDULERS[name](plane, config, flags=flags)
+        refused = partial(_refused, plane.api) if workload.left_without_room else lambda: 0
         _wait_idle(plane.apiserver)
 
         start = time.time()
         plane.launch(contender)
-        starting_cpu, cpu = _follow(contender, log, intruders, binds=count, events=0 if name == BARE else count)
+        events = 0 if name == BARE else count
+        starting_cpu, cpu = _follow(contender, log, intruders, refused, binds=count, events=events)
         peak_mebibytes = _peak_mebibytes(contender)
         contender.kill()
 
@@ -91,7 +96,7 @@ def _race(name, workload, snapshot):
             workload.size.running + count + intruders.count - len(plane.api.list("Pod")) if workload.preempts else None
         )
         return Result(
-            pods_per_second=(count - 1) / (last - first),
+            pods_per_second=(len(log.binds) - 1) / (last - first),
             first_bind_seconds=first - start,
             last_bind_seconds=last - start,
             last_event_seconds=max(log.events) - start if log.events else None,
@@ -101,6 +106,7 @@ def _race(name, workload, snapshot):
             peak_mebibytes=peak_mebibytes,
             violations=None if name == BARE else _violations(name, plane.api, workload, victims),
             victims=victims,
+            unbound=count - len(log.binds) if workload.left_without_room else None,
             intruders=intruders.count if workload.intruder else None,
             intruders_bound_meanwhile=sum(at <= last for at in log.other_binds) if workload.intruder else None,
         )
@@ -116,7 +122,7 @@ def _bare_binder(plane, workload):
     return Process(command, plane.folder / "bare-binder.log")
 
 
-def _follow(contender, log, intruders, *, binds, events):
+def _follow(contender, log, intruders, refused, *, binds, events):
     """Returns once the writes are over, with the CPU seconds used just before the first bind and at the last write."""
     starting_cpu = cpu = 0
     last_news = time.monotonic()
@@ -129,15 +135,23 @@ def _follow(contender, log, intruders, *, binds, events):
         if not log.binds:
             starting_cpu = used
         silence = time.monotonic() - last_news
-        if len(log.binds) >= binds and len(log.other_binds) >= intruders.count:
+        # Asking takes the server's time, so it waits for a lull.
+        decided = len(log.binds) + (refused() if log.binds and silence > DONE_SECONDS else 0)
+        if decided >= binds and len(log.other_binds) >= intruders.count:
             if silence > (DONE_SECONDS if len(log.events) >= events else EVENTS_LOST_SECONDS):
                 return starting_cpu, cpu
         elif silence > STALLED_SECONDS:
             raise RuntimeError(f"{contender.name} stalled at {len(log.binds)} of {binds} pods:\n{contender.log_tail()}")
 
 
+def _refused(api):
+    return sum(map(is_decided, api.list("Pod", fields="spec.nodeName=")))
+
+
 def _violations(name, api, workload, victims):
-    unbound = [f"{pod['metadata']['name']} is unbound" for pod in api.list("Pod", fields="spec.nodeName=")]
+    homes = {pod["metadata"]["name"]: pod["spec"].get("nodeName") for pod in api.list("Pod")}
+    excused = workload.left_without_room(homes) if workload.left_without_room else ()
+    unbound = [f"{pod} is unbound" for pod, home in homes.items() if not home and pod not in excused]
     # kube-scheduler at times evicts a few more. That shows in the table, and is no reason to fail the benchmark.
     needed = workload.victims_per_pod * workload.size.pending if name == "berth" else 0
     return audit(api) + unbound + ([f"{victims} victims, not {needed}"] if needed and victims != needed else [])

@@ -14,6 +14,7 @@ ROWS = [
     ("CPU per pod, ms", "cpu_millis_per_pod", ".2f"),
     ("  from the first bind on", "draining_cpu_millis_per_pod", ".2f"),
     ("Peak memory, MiB", "peak_mebibytes", ",.0f"),
+    ("Pods left without room", "unbound", ",.0f"),
     ("Victims", "victims", ",.0f"),
     ("Preemptors that arrived", "intruders", ",.0f"),
     ("  and were bound meanwhile", "intruders_bound_meanwhile", ",.0f"),

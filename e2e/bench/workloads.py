@@ -58,6 +58,9 @@ class Workload:
     intruder: dict | None = None
     # For Berth alone.
     berth_flags: tuple = ()
+    berth_config: dict | None = None
+    # For a backlog that may not all fit. Given each pod's node or None, it names the pods that no node has room for.
+    left_without_room: Callable | None = None
 
     @property
     def preempts(self):
