@@ -205,7 +205,8 @@ class State:
 
     def _disturb(self, change: Change) -> None:
         if change:
-            self.disturbances += 1
+            # Pods turn ready all through a rollout, and judging every decision again would undo valid ones.
+            self.disturbances += change is not Change.POD_STATUS
             self.queue.wake(change)
 
     def _wake(self, change: Change) -> None:

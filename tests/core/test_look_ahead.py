@@ -145,3 +145,17 @@ def test_a_waiting_pod_that_is_deleted_frees_its_room_at_once(waiting):
     waiting.delete("first")
     waiting.advance(10.1)
     assert waiting.requests("bind") == [("bind", "second", "a")]
+
+
+def test_a_pod_that_starts_running_has_no_decision_judged_again(cluster):
+    judged = []
+
+    async def wait(*_):
+        await asyncio.sleep(10)
+
+    cluster.start(plugins=[plugin("Slow", permit=wait, filter=lambda pod, _: judged.append(pod.name) or ())])
+    cluster.add(node("a"), pod("old", node="a"), pod("new"))
+    cluster.advance(1)
+    cluster.patch("old", {"status": {"startTime": "2026-01-01T00:00:00Z"}})
+    cluster.advance(10)
+    assert (judged, cluster.placements()) == (["new"], {"old": "a", "new": "a"})
