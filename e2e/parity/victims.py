@@ -70,8 +70,8 @@ def compare(berth, kube, coverage):
     elif not kube.feasible:
         coverage["preemption: no node will do"] += 1
         ours, theirs = (side.message.partition("preemption: ")[2] for side in (berth, kube))
-        # After a conflict in node affinity, kube-scheduler's PostFilter fails before it gets to preemption.
-        if ours != theirs and not kube.message.endswith("pod affinity terms conflict. not found"):
+        # After a rejection in PreFilter, kube-scheduler's PostFilter fails before it gets to preemption.
+        if ours != theirs and not kube.message.endswith(". not found"):
             yield f"why no node will do: Berth {berth.message!r}, kube-scheduler {kube.message!r}"
 
 
