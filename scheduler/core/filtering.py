@@ -1,7 +1,7 @@
 """PreFilter and Filter: which nodes of a view can take a pod, and why the others can't."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from scheduler.cache.columns import Mask
 from scheduler.cache.pod_set import PodSet
 from scheduler.cache.view import NodeView
 from scheduler.core.profile import PluginError, Profile
-from scheduler.framework import SKIP, OnlyNodes, Plugin, Rejection, unavailable
+from scheduler.framework import SKIP, FilterPlugin, OnlyNodes, Plugin, PreFilterPlugin, Rejection, unavailable
 from scheduler.model.pod import Pod
 
 _NOT_NAMED = "node(s) didn't satisfy plugin(s) [{}]"
@@ -28,6 +28,7 @@ class Verdict:
     """A node is reported under the first plugin that rejects it. Later plugins don't see it.
 
     With nominees, a node must pass both with them and without: they hold room, but may never arrive to attract a pod.
+    Only a plugin that wakes on an added pod can be swayed in that way, so only those judge twice.
     """
 
     def __init__(self, profile: Profile, pod: Pod, nodes: NodeView, nominees: PodSet | None = None) -> None:
@@ -39,8 +40,9 @@ class Verdict:
         self._unnamed = 0
         self._reason_for_all = ""
         if nominees:
-            nodes = self._judge(nodes.sharing(nominees)).sharing(None)
-        self.feasible = self._judge(nodes) if len(nodes) else nodes
+            nodes = self._judge(nodes.sharing(nominees), profile.pre_filter, profile.filter).sharing(None)
+        plugins = profile.helped_by_pods if nominees else (profile.pre_filter, profile.filter)
+        self.feasible = self._judge(nodes, *plugins) if len(nodes) else nodes
 
     @property
     def plugins(self) -> set[Plugin]:
@@ -68,9 +70,11 @@ class Verdict:
             hopeful[status.view.rows[status.rejected & np.logical_not(status.rejection.eviction_helps)]] = False
         return self._nodes.where(self._nodes.pick(hopeful))
 
-    def _judge(self, nodes: NodeView) -> NodeView:
-        nodes, skipped = self._pre_filter(nodes)
-        for plugin in self._profile.timed("Filter", self._profile.filter):
+    def _judge(
+        self, nodes: NodeView, pre_filters: Sequence[PreFilterPlugin], filters: Sequence[FilterPlugin]
+    ) -> NodeView:
+        nodes, skipped = self._pre_filter(nodes, pre_filters)
+        for plugin in self._profile.timed("Filter", filters):
             if plugin in skipped:
                 continue
             if not len(nodes):
@@ -81,11 +85,11 @@ class Verdict:
                 raise PluginError("Filter", plugin, error) from error
         return nodes
 
-    def _pre_filter(self, nodes: NodeView) -> tuple[NodeView, set[Plugin]]:
+    def _pre_filter(self, nodes: NodeView, plugins: Sequence[PreFilterPlugin]) -> tuple[NodeView, set[Plugin]]:
         skipped: set[Plugin] = set()
         rejections: list[tuple[Plugin, Rejection]] = []
         named: list[tuple[Plugin, frozenset[str]]] = []
-        for plugin in self._profile.timed("PreFilter", self._profile.pre_filter):
+        for plugin in self._profile.timed("PreFilter", plugins):
             try:
                 result = plugin.pre_filter(self._pod, nodes)
                 if result is SKIP:

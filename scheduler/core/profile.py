@@ -50,6 +50,10 @@ class Profile:
         self.pre_filter: Sequence[framework.PreFilterPlugin]
         self.pre_filter = at("pre_filter", unless=framework.PreFilterPlugin.pre_filter)
         self.filter: Sequence[framework.FilterPlugin] = at("filter")
+        self.helped_by_pods = (
+            [plugin for plugin in self.pre_filter if framework.Change.POD_ADDED in plugin.wakes_on],
+            [plugin for plugin in self.filter if framework.Change.POD_ADDED in plugin.wakes_on],
+        )
         self.post_filter: Sequence[framework.PostFilterPlugin] = at("post_filter")
         self.pre_score: Sequence[framework.PreScorePlugin] = at("pre_score", unless=framework.PreScorePlugin.pre_score)
         self.score: Sequence[tuple[framework.ScorePlugin, int]]
