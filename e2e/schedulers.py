@@ -67,10 +67,14 @@ class Berth(Scheduler):
     # `pytest --chart` sets this to a function from a control plane to the chart's release on it.
     release_on = None
 
-    def _command(self, config, kubeconfig, debug):
-        if Berth.release_on and kubeconfig == self.plane.scheduler_kubeconfig:
-            release = Berth.release_on(self.plane)
+    def __init__(self, plane, config=None, *, kubeconfig=None, **options):
+        # A test that names its own credentials keeps them, and its configuration.
+        if Berth.release_on and kubeconfig is None:
+            release = Berth.release_on(plane)
             config, kubeconfig = release.configuration(config), release.kubeconfig
+        super().__init__(plane, config, kubeconfig=kubeconfig, **options)
+
+    def _command(self, config, kubeconfig, debug):
         return [
             Path(sys.executable).with_name("berth"),
             "run",
