@@ -16,7 +16,7 @@ logLevel: info
 # The chart fills in apiVersion, kind and the Lease's name and namespace.
 config: null
 
-# Plugin files, by name without ".py" (--set-file plugins.NAME=FILE). Enable their plugins in config.
+# Plugin files, by name without ".py" (--set-file plugins.NAME=FILE). Their plugins are on in every profile.
 plugins: {}
 
 # A scheduler's name, such as default-scheduler. Berth then only judges that scheduler's binds, and can write nothing.

@@ -17,6 +17,15 @@ from e2e.install.conftest import VALUES
 from e2e.volumes.builders import stateful_set
 from e2e.waiting import wait_until
 
+PLUGIN = """
+from scheduler.framework import node_filter
+
+@node_filter
+def closed(pod, node):
+    return "node(s) were closed by a plugin"
+"""
+PLUGIN_FILES = {"plugins": {"closed": PLUGIN}}
+
 
 def permissions(*roles):
     rules = [rule for role in roles for rule in role["rules"]]
@@ -49,7 +58,6 @@ def test_two_replicas_run_on_separate_nodes_under_the_restricted_profile(site):
 def test_roles_grant_exactly_what_berth_uses(site, workloads):
     site.release.wait_rolled_out()
     granted = permissions(*(site.release.api.get(kind, "berth") for kind in ("ClusterRole", "Role")))
-    granted = {each for each in granted if each[1] != "scheduling.x-k8s.io"}
     tour.take(workloads)
     wait_until(
         lambda: granted - set(map(permission_for, site.requests())), set().__eq__, what="every permission to be used"
@@ -125,6 +133,24 @@ def test_manuals_way_in_and_out(site, workloads, tool):
     wait_for("default-scheduler", bound=False)
 
 
+def test_shadow_judges_binds_with_its_read_only_role(site, workloads):
+    release = Release(site.plane, "berth-shadow")
+    release.install(VALUES | PLUGIN_FILES | {"shadow": "default-scheduler"})
+    (pod,) = release.wait_rolled_out()
+    shadow = site.kubelet.replicas[pod["metadata"]["name"]]
+
+    workloads.add(b.node("a"), b.pod("web", scheduler="default-scheduler"))
+    rejection = 'berth_shadow_rejections_total{plugin="Closed"} 1'
+    wait_until(lambda: shadow.http_get("/metrics")[1], lambda text: rejection in text, what="the shadow's verdict")
+    granted = permissions(release.api.get("ClusterRole", release.name))
+    wait_until(
+        lambda: granted ^ set(map(permission_for, site.requests(release.name))),
+        set().__eq__,
+        what="its requests to match its role",
+    )
+    release.helm("uninstall")
+
+
 def test_release_for_a_pool_is_installed_reconfigured_and_removed(site, workloads):
     def values(name):
         return VALUES | {"replicas": 1, "config": {"profiles": [b.profile(name)]}}
@@ -134,8 +160,8 @@ def test_release_for_a_pool_is_installed_reconfigured_and_removed(site, workload
     assert workloads.wait_bound("first", timeout=60) == "a"
     (old,) = release.wait_rolled_out()
 
-    release.install(values("renamed"))
-    assert workloads.wait_bound("second", timeout=60) == "a"
+    release.install(values("renamed") | PLUGIN_FILES)
+    workloads.wait_pending("second", "1 node(s) were closed by a plugin", timeout=60)
     assert site.kubelet.replicas[old["metadata"]["name"]].wait() == 0
 
     release.helm("uninstall")

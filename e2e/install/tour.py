@@ -25,7 +25,7 @@ def prepare(api):
 def take(cluster):
     """It leaves one pod Pending."""
     cluster.add(b.node("a", cpu="4"), b.node("b", cpu="1"))
-    for stop in (_repeat_a_refusal, _claim_volumes, _preempt, _have_a_bind_refused):
+    for stop in (_repeat_a_refusal, _claim_volumes, _preempt, _start_a_gang, _have_a_bind_refused):
         stop(cluster)
 
 
@@ -58,6 +58,13 @@ def _preempt(cluster):
         cluster.add(b.pod(f"{scheduler}-urgent", cpu="4", priorityClassName="urgent", scheduler=scheduler))
         cluster.wait_bound(f"{scheduler}-urgent")
         cluster.api.delete("Pod", f"{scheduler}-urgent", gracePeriodSeconds=0)
+
+
+def _start_a_gang(cluster):
+    group = {"apiVersion": "scheduling.x-k8s.io/v1alpha1", "kind": "PodGroup", "metadata": {"name": "gang"}}
+    cluster.add(group | {"spec": {"minMember": 1}}, b.pod("member", labels={"scheduling.x-k8s.io/pod-group": "gang"}))
+    cluster.wait_bound("member")
+    wait_until(lambda: cluster.api.get("PodGroup", "gang").get("status"), what="the gang's status")
 
 
 def _have_a_bind_refused(cluster):
