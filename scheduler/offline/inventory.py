@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from scheduler.config.documents import InputError
 from scheduler.framework import POD, Json, Kind, ObjectKey, describe
 from scheduler.offline.kinds import CLUSTER_SCOPED, WORKLOADS, merged, type_of
-from scheduler.offline.shapes import HEADER
+from scheduler.offline.shapes import HEADER, check_outline
 
 T = TypeVar("T")
 
@@ -102,7 +102,9 @@ class Inventory:
             return
         try:
             HEADER.validate_python(document)
-        except ValidationError as error:
+            if not document["metadata"].get("uid"):
+                check_outline(document)
+        except ValueError as error:
             name = metadata.get("name") if isinstance(metadata := document.get("metadata"), dict) else None
             raise InputError(f"{source}: {kind.kind} {name or f'in {place}'}: {_cause(error)}") from None
         if not (document["metadata"].get("name") or document["metadata"].get("generateName")):

@@ -12,6 +12,7 @@ from pydantic import AfterValidator, ConfigDict, Field, TypeAdapter
 from typing_extensions import TypedDict
 
 from scheduler.framework import Json, LabelSelector, Quantity, nearest
+from scheduler.offline.kinds import WORKLOADS
 
 _STRICT = ConfigDict(strict=True, defer_build=True)
 
@@ -153,6 +154,32 @@ _SPEC_FIELDS = """activeDeadlineSeconds affinity automountServiceAccountToken co
 _CONTAINER_FIELDS = """args command env envFrom image imagePullPolicy lifecycle livenessProbe name ports readinessProbe
     resizePolicy resources restartPolicy restartPolicyRules securityContext startupProbe stdin stdinOnce
     terminationMessagePath terminationMessagePolicy tty volumeDevices volumeMounts workingDir"""
+_METADATA_FIELDS = """annotations creationTimestamp deletionGracePeriodSeconds deletionTimestamp finalizers generateName
+    generation labels managedFields name namespace ownerReferences resourceVersion selfLink uid"""
+_WORKLOAD_FIELDS = """activeDeadlineSeconds backoffLimit backoffLimitPerIndex completionMode completions managedBy
+    manualSelector maxFailedIndexes minReadySeconds ordinals parallelism paused persistentVolumeClaimRetentionPolicy
+    podFailurePolicy podManagementPolicy podReplacementPolicy progressDeadlineSeconds replicas revisionHistoryLimit
+    selector serviceName strategy successPolicy suspend template ttlSecondsAfterFinished updateStrategy
+    volumeClaimTemplates"""
+_OBJECT = {"": "apiVersion kind metadata spec status", "metadata": _METADATA_FIELDS}
+_WORKLOAD = {"spec": _WORKLOAD_FIELDS, "spec.template": "metadata spec", "spec.template.metadata": _METADATA_FIELDS}
+# By kind and path, the fields outside a pod's spec.
+_OUTLINES = {
+    "Pod": _OBJECT,
+    "Node": _OBJECT | {"spec": "configSource externalID podCIDR podCIDRs providerID taints unschedulable"},
+    "PodDisruptionBudget": _OBJECT | {"spec": "maxUnavailable minAvailable selector unhealthyPodEvictionPolicy"},
+    **{kind.kind: _OBJECT | _WORKLOAD for kind in WORKLOADS},
+}
+
+
+def check_outline(manifest: Json) -> None:
+    """A slip such as `replica:`, or a `nodeSelector` indented too little, would otherwise change the answer unseen."""
+    for path, names in _OUTLINES.get(manifest["kind"], {}).items():
+        part: Any = manifest
+        for step in filter(None, path.split(".")):
+            part = part.get(step) if isinstance(part, dict) else None
+        if isinstance(part, dict):
+            _refuse_unknown(part, names, path)
 
 
 def refuse_unknown_fields(spec: Json) -> None:
@@ -171,4 +198,4 @@ def _refuse_unknown(fields: Json, names: str, path: str) -> None:
     for field in fields:
         if field not in known:
             hint = nearest(field, known)
-            raise ValueError(f"{path}.{field}: unknown field{hint if len(hint) < 60 else ''}")
+            raise ValueError(f"{path}{'.' * bool(path)}{field}: unknown field{hint if len(hint) < 60 else ''}")
