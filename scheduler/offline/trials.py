@@ -100,7 +100,7 @@ class Trials:
         model = self._models[change.name]
         for kind, raw in what_ifs.objects_like(snapshot, model, change.name):
             self._world.put(kind, key, raw)
-        for daemon in what_ifs.daemons_on(snapshot, model):
+        for daemon in what_ifs.daemons_on(self._world.pods.values(), model):
             copy = what_ifs.daemon_like(snapshot, daemon, change.name)
             self._world.set_pod(copy.with_pod(copy.pod._replace(node_name=change.name)))
 

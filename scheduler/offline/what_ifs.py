@@ -1,7 +1,7 @@
 """Changes to the nodes that a user wants to try: more of one, or fewer."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import count, islice
 from typing import Any
 
@@ -36,7 +36,8 @@ def add_nodes(snapshot: Snapshot, request: str) -> None:
     if len(snapshot.added_nodes) + int(amount or 1) > MAX_ADDED_NODES:
         raise InputError(f"--add-nodes: more than the limit of {MAX_ADDED_NODES:,} nodes")
     known = {(namespace, f"daemonset/{name}") for namespace, name in snapshot.inventory[DAEMON_SET]}
-    daemons = [each for each in daemons_on(snapshot, model) if (each.pod.namespace, each.workload) not in known]
+    present = daemons_on(snapshot.pods.values(), model)
+    daemons = [each for each in present if (each.pod.namespace, each.workload) not in known]
     for name in islice(new_names(snapshot, model), int(amount or 1)):
         for kind, raw in objects_like(snapshot, model, name):
             snapshot.inventory.add(kind, raw, "--add-nodes")
@@ -66,8 +67,8 @@ def objects_like(snapshot: Snapshot, model: str, name: str) -> Iterator[tuple[Ki
         yield CSI_NODE, {**drivers.raw, "metadata": metadata}
 
 
-def daemons_on(snapshot: Snapshot, node_name: str) -> list[Member]:
-    return [each for each in snapshot.pods.values() if each.pod.node_name == node_name and each.tied_to_node]
+def daemons_on(pods: Iterable[Member], node_name: str) -> list[Member]:
+    return [each for each in pods if each.pod.node_name == node_name and each.tied_to_node]
 
 
 def daemon_like(snapshot: Snapshot, daemon: Member, node_name: str) -> Member:

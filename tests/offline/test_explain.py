@@ -97,6 +97,11 @@ def test_the_nearest_miss_has_figures_and_only_what_works_is_suggested(berth, na
     assert (found["verdict"], details(found)["a"], changes(found)) == ("Pending", [detail], suggestions)
 
 
+def test_a_new_node_is_tried_with_the_daemons_that_a_manifest_gives_it(berth):
+    found = berth.explain("p", [b.node("a"), workload("DaemonSet", "agent", cpu="1"), b.pod("p", cpu="4")])
+    assert changes(found) == ["Lower its cpu request from 4 to 3"]
+
+
 def test_a_gate_is_the_reason_even_where_there_is_room(berth):
     found = berth.explain("p", [b.node("a"), served(b.pod("p", schedulingGates=[{"name": "quota"}]))])
     assert found["message"] == "waiting for scheduling gates: [quota]"
