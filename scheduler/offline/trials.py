@@ -6,6 +6,7 @@ from itertools import islice
 
 from scheduler.cache.view import nominees_ahead_of
 from scheduler.core.filtering import Verdict
+from scheduler.core.profile import PluginError
 from scheduler.framework import Node, NodeView, Pod
 from scheduler.model.kinds import NODE
 from scheduler.model.pod import parse_pod
@@ -108,4 +109,7 @@ class Trials:
         """Spares the engine the many changes that don't help."""
         engine = self._simulation.engine
         nominees = nominees_ahead_of(engine.state.cluster, pod)
-        return bool(len(Verdict(self._simulation.profile_of(pod), pod, engine.nodes, nominees).feasible))
+        try:
+            return bool(len(Verdict(self._simulation.profile_of(pod), pod, engine.nodes, nominees).feasible))
+        except PluginError:  # it can't judge what was only made up, such as a node that it has never heard of
+            return False

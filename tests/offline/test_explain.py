@@ -157,6 +157,16 @@ def test_a_pod_of_a_simulation_is_explained_beside_the_others(berth):
     assert details(found) == {"a": ["short by 2 cpu (1 of 4 free)"]}
 
 
+def test_a_change_that_a_plugin_fails_on_is_left_out(berth, tmp_path):
+    plugin = tmp_path / "racks.py"
+    plugin.write_text(
+        "from scheduler.framework import node_filter\n"
+        "racks = node_filter(name='Racks')(lambda pod, node: {'a': None}[node.name])\n"
+    )
+    objects = [b.node("a"), running("big", "a", cpu="4"), served(b.pod("p", cpu="4"))]
+    assert changes(berth.explain("p", objects, "--plugin", plugin)) == ["Delete or move the pod default/big on a"]
+
+
 def test_a_pod_that_is_not_there(berth):
     objects = [b.node("a"), served(b.pod("web", namespace="shop")), served(b.pod("done"), phase="Succeeded")]
     assert "add -n shop" in berth.refusal("explain", "web", "--from", objects)
