@@ -18,6 +18,8 @@ MAX_ADDED_NODES = 50_000
 
 # Taints for a state that a node is in, which a new one like it would not be.
 _PASSING_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/", "ToBeDeleted", "DeletionCandidate")
+# Drivers have labels of their own like the hostname. `pool: gpu` on a node named gpu is not one.
+_NAMES_A_NODE = re.compile(r"(host|node|instance)[-_]?(name|id)?$", re.IGNORECASE)
 _CORDON = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}
 _REQUIREMENT = re.compile(
     r"\s*(?:!\s*(?P<absent>[\w./-]+)"
@@ -52,12 +54,12 @@ def new_names(snapshot: Snapshot, model: str) -> Iterator[str]:
 
 
 def objects_like(snapshot: Snapshot, model: str, name: str) -> Iterator[tuple[Kind[Any], Json]]:
-    """A new node like the model, and its CSINode. A label that holds the model's own name gets the new one."""
+    """A new node like the model, and its CSINode. A label that names the model itself gets the new name."""
     node, raw = snapshot.nodes[model], snapshot.inventory[NODE]["", model].raw
     own_names = (model, node.labels.get(HOSTNAME))
-    labels = {key: name if value in own_names else value for key, value in node.labels.items()}
+    own = {key: name for key, value in node.labels.items() if value in own_names and _NAMES_A_NODE.search(key)}
     taints = [taint._asdict() for taint in node.taints if not taint.key.startswith(_PASSING_TAINTS)]
-    metadata = {"name": name, "labels": labels, "annotations": dict(node.annotations)}
+    metadata = {"name": name, "labels": {**node.labels, **own}, "annotations": dict(node.annotations)}
     yield (
         NODE,
         {"metadata": metadata, "spec": {"taints": taints}, "status": {"allocatable": raw["status"]["allocatable"]}},

@@ -134,6 +134,12 @@ def test_added_nodes_are_fresh_and_carry_the_models_daemons(berth, daemon_set):
     assert (list(run.why), run.requested["cpu"]) == (["more"], 7000)
 
 
+def test_an_added_node_stays_in_a_pool_that_its_model_is_named_after(berth):
+    model = b.node("gpu", labels={"pool": "gpu", "topology.topolvm.io/node": "gpu"})
+    _, added = berth.simulate([model], "--add-nodes", "gpu=1").nodes
+    assert [added["labels"][key] for key in model["metadata"]["labels"]] == ["gpu-new-1", "gpu", "gpu-new-1"]
+
+
 def test_fill_takes_what_is_left_and_preempts_nothing(berth):
     filler = b.pod("small", cpu="30m", priority=100)
     run = berth.simulate([*NODES, running("low", "a", cpu="4"), b.pod("first", cpu="1")], "--fill", filler)
