@@ -161,9 +161,18 @@ def _same_demands(old: Member, new: Member) -> bool:
         and (old.tied_to_node or a.node_affinity == b.node_affinity)
         and (a.affinity_terms, a.spread_constraints) == (b.affinity_terms, b.spread_constraints)
         and set(a.tolerations) == set(b.tolerations)
+        and _same_volumes(old, new)
         and own_labels.items() <= a.labels.items()
         and b.annotations.items() <= a.annotations.items()
     )
+
+
+def _same_volumes(old: Member, new: Member) -> bool:
+    """The claims that are made for one pod are named after it, so those are only counted."""
+    a, b = old.pod.volumes, new.pod.volumes
+    own = {claim["metadata"]["name"] for claim in new.claims} | {claim.name for claim in b.ephemeral}
+    shared = {claim for claim in b.claims if claim.name not in own}
+    return shared <= set(a.claims) and (len(a.claims), set(a.disks)) == (len(b.claims), set(b.disks))
 
 
 _CONTROLLERS_LABELS = {

@@ -43,6 +43,21 @@ def test_a_manifest_is_applied_over_the_dump(berth, with_deployment, replicas, c
     assert (run.alreadyBound, len(run.placed)) == (kept, placed)
 
 
+@pytest.mark.parametrize("deployment", [[], [served(b.deployment("web", replicas=2, cpu="1"))]])
+def test_a_manifest_that_adds_a_claim_replaces_the_pods(berth, deployment):
+    volumes = [{"name": "data", "persistentVolumeClaim": {"claimName": "absent"}}]
+    run = berth.simulate([*NODES, *WEB_PODS, *deployment, b.deployment("web", replicas=2, cpu="1", volumes=volumes)])
+    assert list(run.why) == ["web-1", "web-2"]
+
+
+def test_a_stateful_set_keeps_the_pods_that_have_their_own_claims(berth):
+    volumes = [{"name": "data", "persistentVolumeClaim": {"claimName": "data-db-0"}}]
+    spec = {"volumes": volumes, "tolerations": WEB_PODS[0]["spec"]["tolerations"]}
+    pod = running("db-0", "a", owner=("StatefulSet", "db"), labels={"app": "db"}, **spec)
+    run = berth.simulate([*NODES, pod, workload("StatefulSet", "db", fields=WITH_CLAIMS)])
+    assert (run.alreadyBound, run.placed) == (1, [])
+
+
 def test_a_manifest_without_replicas_keeps_the_autoscalers(berth):
     dump = [*NODES, *WEB_PODS, served(b.deployment("web", replicas=2, cpu="1"))]
     assert len(berth.simulate([*dump, b.deployment("web", replicas=None, cpu="2")]).placed) == 2
