@@ -37,11 +37,23 @@ class Controllers:
             if owned := self._workload_named_by(item):
                 self._owned[owned].append(self._snapshot.admit(item))
         items += [(item, kind) for kind in WORKLOADS for item in self._inventory[kind].values() if self._acts(item)]
-        for item, kind in sorted(items, key=lambda each: each[0].order):
+        items.sort(key=lambda each: each[0].order)
+        self._refuse_too_many([(item, kind) for item, kind in items if kind not in (POD, DAEMON_SET)])
+        for item, kind in items:
             if kind is POD:
                 self._apply_pod(item)
             else:
                 self._reconcile(item, kind)
+
+    def _refuse_too_many(self, workloads: list[tuple[Item, Kind[Any]]]) -> None:
+        """Before any pod is made, since making those up to the limit takes long."""
+        total = len(self._snapshot.pods)
+        for item, kind in workloads:
+            wanted = self._wanted(item, kind)
+            total += wanted - len(self._owned[item.key[0], f"{kind.kind.lower()}/{item.key[1]}"])
+            if total > MAX_PODS:
+                field = "parallelism" if kind is JOB else "replicas"
+                raise item.fault(f"spec.{field}: {wanted:,} would make more than the limit of {MAX_PODS:,} pods in all")
 
     def _workload_named_by(self, item: Item) -> tuple[str, str] | None:
         """A dump that was stripped of its UIDs still says which pods a workload has."""
@@ -75,9 +87,6 @@ class Controllers:
             self._cover_nodes(PodTemplate(self._snapshot, item, kind, revision), pods)
             return
         wanted = self._wanted(item, kind)
-        if wanted > MAX_PODS - len(self._snapshot.pods) + len(pods):
-            field = "parallelism" if kind is JOB else "replicas"
-            raise item.fault(f"spec.{field}: {wanted:,} would make more than the limit of {MAX_PODS:,} pods in all")
         if item.served and wanted <= len(pods):
             return
         if item.served and self._snapshot.before:

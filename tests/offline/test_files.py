@@ -6,6 +6,7 @@ import yaml
 from e2e import builders as b
 from scheduler.config.documents import read_manifests
 from scheduler.offline import files
+from scheduler.offline.templates import PodTemplate
 from tests.offline.objects import CLAIM_SPEC, WITH_CLAIMS, local_volume, running, served, storage_class, workload
 
 OBJECTS = [b.node("a", cpu="1"), b.deployment("web", replicas=3, cpu="500m")]
@@ -179,6 +180,12 @@ def test_a_file_past_the_size_limit_is_refused(berth, monkeypatch):
     monkeypatch.setattr(files, "MAX_FILE_BYTES", 100)
     assert "larger than the limit" in berth.refusal("simulate", "-f", OBJECTS)
     assert "standard input: larger than the limit" in berth("simulate", "-f", "-", input=YAML).stderr
+
+
+def test_too_many_pods_in_all_are_refused_before_any_is_made(berth, monkeypatch):
+    monkeypatch.delattr(PodTemplate, "make")
+    objects = [b.node("a"), *(b.deployment(name, replicas=300_000) for name in ("one", "two"))]
+    assert "default/two: spec.replicas: 300,000 would make more than" in berth.refusal("simulate", "-f", objects)
 
 
 def test_missing_input_is_bad_input(berth, tmp_path):
