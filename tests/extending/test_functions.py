@@ -1,4 +1,5 @@
 import re
+import sys
 from collections import Counter
 from random import Random
 
@@ -165,6 +166,11 @@ def test_a_wrong_answer_is_a_fault_and_never_a_yes(decorator, good, bad, per_tem
 def test_the_helper_fails_a_test_whose_plugin_fails():
     with pytest.raises(AssertionError, match="ZeroDivisionError"):
         testing.schedule(node_filter(name="Bad")(lambda pod, node: 1 / 0), testing.node("a"), testing.pod("p"))
+
+
+def test_a_function_that_exits_fails_only_its_pod():
+    with pytest.raises(AssertionError, match=r"test_functions.py:\d+: .* can't exit: SystemExit\(0\) \(on node a\)"):
+        testing.schedule(node_filter(name="Bad")(lambda pod, node: sys.exit(0)), testing.node("a"), testing.pod("p"))
 
 
 def test_many_reasons_are_counted_as_one():
