@@ -72,6 +72,9 @@ def _find(snapshot: Snapshot, key: ObjectKey) -> Member:
     namespace, name = key
     if key in snapshot.inventory[POD]:
         raise InputError(f"pod {namespace}/{name} has finished, so there is nothing to schedule")
+    if owned := [each for each in snapshot.pods.values() if each.workload == f"{namespace}/{name}"]:
+        pod = min(owned, key=lambda each: bool(each.pod.node_name)).pod
+        raise InputError(f"{namespace}/{name} is a workload: name one of its pods, such as {pod.key}")
     if elsewhere := [other for other, same in snapshot.pods if same == name]:
         hint = f"; there is one in {elsewhere[0]}: add -n {elsewhere[0]}"
     else:

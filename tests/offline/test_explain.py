@@ -172,3 +172,5 @@ def test_a_pod_that_is_not_there(berth):
     assert "add -n shop" in berth.refusal("explain", "web", "--from", objects)
     assert "did you mean 'web'?" in berth.refusal("explain", "wbe", "-n", "shop", "--from", objects)
     assert "has finished" in berth.refusal("explain", "done", "--from", objects)
+    objects.append(b.deployment("api"))
+    assert "such as default/api-1" in berth.refusal("explain", "deployment/api", "--from", objects)
