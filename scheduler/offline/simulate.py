@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import count, islice
 
 from scheduler.config.load import Config
-from scheduler.framework import CPU, MEMORY, PODS, Requested
+from scheduler.framework import CPU, MEMORY, PODS, NodeView, Requested
 from scheduler.offline import what_ifs
 from scheduler.offline.inventory import Inventory
 from scheduler.offline.kinds import CLAIM, MAX_PODS
@@ -160,6 +160,9 @@ def _cautions(simulation: Simulation) -> Iterator[str]:
     snapshot, pods = simulation.snapshot, simulation.world.pods.values()
     if strays := [each.pod.key for each in pods if each.pod.node_name and each.pod.node_name not in snapshot.nodes]:
         yield f"Bound to nodes that the input doesn't have, and left out: {_some(strays)}."
+    by_hand = {each.pod.node_name for each in snapshot.pods.values() if not each.served} & snapshot.nodes.keys()
+    if overfull := _overfull(simulation.engine.nodes.named(by_hand)):
+        yield f"Manifests with a nodeName ask for more than these nodes have, so pods would fail: {_some(overfull)}."
     if not snapshot.inventory[CLAIM] and any(each.pod.volumes.claims for each in snapshot.before):
         yield "Pods use claims, and the input has none. Add pvc, pv, storageclass and csinode to the dump."
     if bare := [each.pod.key for each in pods if each.moved_from and not each.workload]:
@@ -167,6 +170,12 @@ def _cautions(simulation: Simulation) -> Iterator[str]:
     drained = (each.pod for each in pods if each.moved_from in snapshot.drained_nodes)
     if rigid := sorted({key for pod in drained for key in simulation.budgets.over(pod)} & simulation.budgets.rigid):
         yield f"The drain would wait forever on budgets that allow no disruption: {_some(list(map('/'.join, rigid)))}."
+
+
+def _overfull(nodes: NodeView) -> list[str]:
+    resources = {PODS, *(name for pod in nodes.residents() for name in pod.requests.actual)}
+    overfull = (nodes.where(nodes.count(Requested(name)) > nodes.allocatable(name)) for name in resources)
+    return sorted({node.name for each in overfull for node in each})
 
 
 def _some(names: list[str]) -> str:

@@ -22,6 +22,11 @@ def test_the_exit_status_says_whether_everything_fits(berth):
     assert berth("simulate", "-f", [*NODES, b.pod("p", cpu="5")]).exit_code == 1
 
 
+def test_a_manifest_that_overfills_the_node_that_it_names_is_pointed_out(berth):
+    pods = [b.pod("full", node="a", cpu="4"), b.pod("over", node="b", cpu="5")]
+    assert berth.simulate([*NODES, *pods]).notes.endswith("so pods would fail: b.")
+
+
 def test_gated_and_unsupported_pods_say_so(berth):
     pods = [b.pod("gated", schedulingGates=[{"name": "quota"}]), b.pod("device", resourceClaims=[{"name": "gpu"}])]
     assert [each["reason"] for each in berth.simulate([*NODES, *pods]).pending] == ["SchedulingGated", "Unsupported"]
