@@ -37,7 +37,8 @@ class NodeVolumeLimits(FilterPlugin, PostFilterPlugin):
     A driver that reports a limit on any node is expected to have one on all, so its pods wait until it has registered.
     """
 
-    wakes_on = Change.POD_REMOVED | Change.POD_ADDED  # a newcomer may attach the very volume that a pod needs
+    # A newcomer may attach the very volume that a pod needs, and a terminating pod may leave a nominee its slot.
+    wakes_on = Change.POD_REMOVED | Change.POD_ADDED | Change.POD_TERMINATING
     watches = (CLAIM, VOLUME, STORAGE_CLASS, CSI_NODE, ATTACHMENT)
 
     def __init__(self, args: Any, handle: Handle) -> None:
@@ -116,7 +117,17 @@ class NodeVolumeLimits(FilterPlugin, PostFilterPlugin):
             leftovers = books.leftovers(driver, nodes[index].name, bare.pods_on(index))
             total[index] = len((books.used(driver, nodes.pods_on(index)) | wanted).difference(leftovers))
         over = adds_a_volume & (total > room)
-        return over, over & (total > limit)
+        robs = self._robs_a_nominee(driver, wanted, nodes, ~adds_a_volume, limit)
+        return over | robs, (over & (total > limit)) | robs
+
+    def _robs_a_nominee(self, driver: str, wanted: set[Occupant], nodes: NodeView, among: Mask, limit: Ints) -> Mask:
+        """Where the pod would keep a departing volume in a slot that a nominee awaits, as a victim's successor does."""
+        robs = np.zeros(len(nodes), np.bool_)
+        if nodes.shared:
+            for index in (among & (nodes.pick(nodes.shared.per_node(_USES)) > 0)).nonzero()[0].tolist():
+                staying = self._books.used(driver, (each for each in nodes.pods_on(index) if not each.terminating))
+                robs[index] = not wanted <= staying and len(staying | wanted) > limit[index]
+        return robs
 
     def _is_stuck(self, attachment: Attachment) -> bool:
         since = attachment.detaching_since

@@ -176,6 +176,25 @@ def test_preemptor_evicts_once_although_its_victims_volume_is_slow_to_detach(clu
     assert cluster.placements()["db"] == host
 
 
+@pytest.mark.parametrize("victim_is_gone", [False, True], ids=["of a Deployment", "of a StatefulSet"])
+def test_victims_replacement_does_not_take_its_slot_back(cluster, victim_is_gone):
+    cluster.add(node("a"), csi_node("a", {DRIVER: 1}), *bound("low"), v.attachment("low", "a"), *bound("data"))
+    cluster.add(pod("low", node="a", volumes=claimed("low")), pod("db", volumes=claimed("data"), priority=9))
+    cluster.settle()
+    assert cluster.terminating() == {"low"}
+
+    if victim_is_gone:
+        cluster.finish_deletions()
+    cluster.add(pod("replacement", volumes=claimed("low")))
+    cluster.settle()
+    assert cluster.why_pending("replacement") == OVER_LIMIT
+
+    cluster.finish_deletions()
+    cluster.delete(v.attachment("low", "a"))
+    cluster.settle()
+    assert cluster.placements() == {"db": "a"}
+
+
 def test_nobody_is_evicted_for_a_slot_that_a_detaching_volume_will_free(cluster):
     cluster.add(node("a"), csi_node("a", {DRIVER: 2}), v.volume("old"), v.attachment("old", "a"))
     cluster.add(*bound("low"), pod("low", node="a", volumes=claimed("low")))

@@ -94,6 +94,10 @@ class Recount:
             there = self.used(driver, pods) | (attached - self.used(driver, residents))
             if (adding := self.used(driver, [new]) - there) and len(there | adding) > limit:
                 return True
+            staying, wanted = self.used(driver, pods), self.used(driver, [new])
+            awaited = any(each["spec"]["volumes"] and not each["spec"].get("nodeName") for each in pods)
+            if awaited and wanted - staying and len(staying | wanted) > limit:
+                return True
         return False
 
 
