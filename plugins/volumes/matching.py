@@ -20,6 +20,7 @@ from scheduler.framework import (
     NodeSelector,
     NodeView,
     Pod,
+    PodSet,
     Requested,
     match_selector,
 )
@@ -57,14 +58,22 @@ class Matcher:
         return sorted(filter(self._storage.waits_for_consumer, claims), key=lambda claim: claim.size)
 
     def match(self, claims: Sequence[Claim], nodes: NodeView) -> Match:
-        """The view's nominees choose first, or a preemptor would find its volume gone once its victims were."""
-        ahead: dict[ClaimKey, Plan] = {}
-        classes = {claim.class_name for claim in claims}
-        for catalog in filter(None, map(self._supply.unclaimed, classes)):
+        for catalog in filter(None, map(self._supply.unclaimed, {claim.class_name for claim in claims})):
             catalog.tidy(len(nodes.cluster))
-        keys = {claim.key for claim in claims}
-        nominees = nodes.shared[nodes.shared.weights(Requested(VOLUME_USES)) > 0] if nodes.shared else ()
-        for nominee in sorted(nominees, key=lambda pod: (-pod.priority, pod.key)):
+        return self._match(claims, nodes, self._ahead(claims, nodes.shared))
+
+    def plans(self, pod: Pod, node_name: str) -> list[Plan] | None:
+        """What the pod's unbound claims would get on a node, or None if one of them would get nothing."""
+        claims = self.unbound_claims(pod)
+        nominees = self._handle.nominees_ahead_of(pod) if claims else None
+        return self._plans(claims, node_name, self._ahead(claims, nominees))
+
+    def _ahead(self, claims: Sequence[Claim], nominees: PodSet | None) -> dict[ClaimKey, Plan]:
+        """Nominees choose first, or a preemptor would find its volume gone once its victims were."""
+        ahead: dict[ClaimKey, Plan] = {}
+        keys, classes = {claim.key for claim in claims}, {claim.class_name for claim in claims}
+        users = nominees[nominees.weights(Requested(VOLUME_USES)) > 0] if nominees else ()
+        for nominee in sorted(users, key=lambda pod: (-pod.priority, pod.key)):
             rivals = [
                 claim
                 for claim in self.unbound_claims(nominee)
@@ -72,11 +81,7 @@ class Matcher:
             ]
             for plan in self._plans(rivals, nominee.node_name, ahead) or ():
                 ahead.setdefault(plan.claim.key, plan)
-        return self._match(claims, nodes, ahead)
-
-    def plans(self, pod: Pod, node_name: str) -> list[Plan] | None:
-        """What the pod's unbound claims would get on a node, or None if one of them would get nothing."""
-        return self._plans(self.unbound_claims(pod), node_name, {})
+        return ahead
 
     def _plans(self, claims: Sequence[Claim], node_name: str, ahead: dict[ClaimKey, Plan]) -> list[Plan] | None:
         if not claims:

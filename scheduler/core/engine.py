@@ -10,6 +10,7 @@ import structlog
 from prometheus_client import CollectorRegistry
 
 from scheduler.cache.cluster import Cluster
+from scheduler.cache.pod_set import PodSet
 from scheduler.cache.store import Store
 from scheduler.cache.view import NodeView
 from scheduler.config.load import Config
@@ -205,6 +206,9 @@ class Engine:
 
     def nominee(self, uid: str) -> Pod | None:
         return self._cluster.nominee(uid)
+
+    def nominees_ahead_of(self, pod: Pod) -> PodSet | None:
+        return self._holds.nominees_ahead_of(pod)
 
     def recall(self, pod: Pod) -> bool:
         return self.state.recall(pod.uid)

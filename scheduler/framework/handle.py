@@ -5,6 +5,7 @@ from typing import Protocol, TypeVar
 
 from prometheus_client import CollectorRegistry
 
+from scheduler.cache.pod_set import PodSet
 from scheduler.cache.store import Store
 from scheduler.cache.view import NodeView
 from scheduler.framework.writer import Writer
@@ -44,6 +45,9 @@ class Handle(Protocol):
 
     def nominee(self, uid: str) -> Pod | None:
         """A pending pod that holds room, with the nominated node as its `node_name`."""
+
+    def nominees_ahead_of(self, pod: Pod) -> PodSet | None:
+        """The nominees that the pod's filters see as shared pods."""
 
     def recall(self, pod: Pod) -> bool:
         """Returns an assumed pod to the queue, unless its bind has been sent. Views made before are void after it."""

@@ -365,6 +365,14 @@ def test_nominee_keeps_the_volume_that_it_will_need(cluster):
     assert requests(cluster).keys() == {"low"}
 
 
+def test_nominee_keeps_its_volume_from_a_pod_that_can_do_with_a_larger_one(cluster):
+    nominee = user("high", scheduler="other", priority=5) | {"status": {"nominatedNodeName": "a"}}
+    cluster.add(node("a"), node("b"), LOCAL, claim("high", "local"), claim("low", "local"))
+    cluster.add(v.volume("anywhere", "local"), local_volume("on-b", "local", "b", "2Gi"), nominee, user("low"))
+    cluster.settle()
+    assert [request.name for request in cluster.requests("patch")] == ["on-b"]
+
+
 def test_in_tree_volume_is_found_by_its_drivers_zone_label_on_a_migrated_node(cluster):
     old_zone = v.on("failure-domain.beta.kubernetes.io/zone", "east")
     cluster.add(*v.bound_pair(v.volume("db", source={"awsElasticBlockStore": {"volumeID": "vol-1"}}, terms=old_zone)))
