@@ -16,6 +16,7 @@ from scheduler.framework import (
     Ints,
     Mask,
     NodeView,
+    ObjectKey,
     Pod,
     PostFilterPlugin,
     Rejection,
@@ -25,7 +26,7 @@ from scheduler.framework import (
 )
 
 OVER_LIMIT = "node(s) exceed max volume count"
-# A volume that has been detaching for this long is stuck, and no longer worth waiting for.
+# A volume that has been detaching, or awaited, for this long is stuck, and no longer worth waiting for.
 DETACH_SECONDS = 360
 
 _USES = Requested(VOLUME_USES)
@@ -44,6 +45,9 @@ class NodeVolumeLimits(FilterPlugin, PostFilterPlugin):
     def __init__(self, args: Any, handle: Handle) -> None:
         super().__init__(args, handle)
         self._books = handle.shared(Attachments)
+        # A volume that its kubelet can't unmount never starts to detach. By preemptor, when each was first in its way.
+        self._awaited_since: dict[Attachment | None, dict[str, float]] = {}
+        handle.store(ATTACHMENT).subscribe(self._on_attachment)
 
     def pre_filter(self, pod: Pod, nodes: NodeView) -> Skip | None:
         return None if pod.volumes.claims or pod.volumes.disks else SKIP
@@ -77,7 +81,7 @@ class NodeVolumeLimits(FilterPlugin, PostFilterPlugin):
         detaching = False
         for driver, wanted in self._wanted(pod, {driver for driver, _ in self._books.needs(pod)}):
             leftovers = self._books.leftovers(driver, name, residents)
-            stuck = {occupant for occupant, attachment in leftovers.items() if self._is_stuck(attachment)}
+            stuck = {occupant for occupant, attachment in leftovers.items() if self._is_stuck(attachment, pod)}
             staying = self._books.used(driver, later.pods_on(0)) | stuck | wanted
             limit = self._books.limit(driver, name)
             if len(staying) > limit:
@@ -129,6 +133,13 @@ class NodeVolumeLimits(FilterPlugin, PostFilterPlugin):
                 robs[index] = not wanted <= staying and len(staying | wanted) > limit[index]
         return robs
 
-    def _is_stuck(self, attachment: Attachment) -> bool:
-        since = attachment.detaching_since
-        return bool(since) and self.handle.now() - datetime.fromisoformat(since).timestamp() > DETACH_SECONDS
+    def _is_stuck(self, attachment: Attachment, pod: Pod) -> bool:
+        now = self.handle.now()
+        if attachment.detaching_since:
+            return now - datetime.fromisoformat(attachment.detaching_since).timestamp() > DETACH_SECONDS
+        earlier = self._awaited_since.get(attachment, {})
+        waits = self._awaited_since[attachment] = {u: at for u, at in earlier.items() if now - at < 2 * DETACH_SECONDS}
+        return now - waits.setdefault(pod.uid, now) > DETACH_SECONDS
+
+    def _on_attachment(self, key: ObjectKey, old: Attachment | None, new: Attachment | None) -> None:
+        self._awaited_since.pop(old, None)

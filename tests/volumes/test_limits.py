@@ -195,6 +195,21 @@ def test_victims_replacement_does_not_take_its_slot_back(cluster, victim_is_gone
     assert cluster.placements() == {"db": "a"}
 
 
+def test_preemptor_looks_elsewhere_if_its_victims_volume_never_starts_to_detach(cluster):
+    for name in "ab":
+        cluster.add(node(name), csi_node(name, {DRIVER: 1}), *bound(name), v.attachment(name, name))
+        cluster.add(pod(f"low-{name}", node=name, volumes=claimed(name)))
+    cluster.add(*bound("data"), pod("db", volumes=claimed("data"), priority=9))
+    cluster.settle()
+    first = cluster.nomination("db")
+    cluster.finish_deletions()
+    cluster.advance(350)
+    assert (cluster.nomination("db"), cluster.terminating()) == (first, set())
+
+    cluster.advance(80)
+    assert {first, cluster.nomination("db")} == {"a", "b"}
+
+
 def test_nobody_is_evicted_for_a_slot_that_a_detaching_volume_will_free(cluster):
     cluster.add(node("a"), csi_node("a", {DRIVER: 2}), v.volume("old"), v.attachment("old", "a"))
     cluster.add(*bound("low"), pod("low", node="a", volumes=claimed("low")))
