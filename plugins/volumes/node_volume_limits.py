@@ -73,8 +73,9 @@ class NodeVolumeLimits(FilterPlugin, PostFilterPlugin):
         if not (diagnosis.nominated_node and pod.volumes.charges()):
             return Remedy()
         node = self.handle.nodes.named([diagnosis.nominated_node])
-        residents = node.residents()
-        later = node.without(residents[np.array([each.terminating for each in residents], np.bool_)])
+        residents, later = node.residents(), node
+        if len(diagnosis.candidates.named([diagnosis.nominated_node])):  # or else no preemption waits for these pods
+            later = node.without(residents[np.array([each.terminating for each in residents], np.bool_)])
         if not diagnosis.reasons(later).get(OVER_LIMIT):
             return Remedy()
         name = node[0].name

@@ -210,6 +210,15 @@ def test_preemptor_looks_elsewhere_if_its_victims_volume_never_starts_to_detach(
     assert {first, cluster.nomination("db")} == {"a", "b"}
 
 
+def test_preemptor_waits_for_its_victims_volume_although_another_pod_is_leaving(cluster):
+    cluster.add(node("a"), csi_node("a", {DRIVER: 2}), v.volume("old"), v.attachment("old", "a"), *bound("leaving"))
+    cluster.add(pod("leaving", node="a", volumes=claimed("leaving")), *bound("data"))
+    cluster.terminate("leaving")
+    cluster.add(pod("db", volumes=claimed("data"), priority=9) | {"status": {"nominatedNodeName": "a"}})
+    cluster.settle()
+    assert (cluster.pending(), cluster.nomination("db")) == ({"db"}, "a")
+
+
 def test_nobody_is_evicted_for_a_slot_that_a_detaching_volume_will_free(cluster):
     cluster.add(node("a"), csi_node("a", {DRIVER: 2}), v.volume("old"), v.attachment("old", "a"))
     cluster.add(*bound("low"), pod("low", node="a", volumes=claimed("low")))
