@@ -61,7 +61,7 @@ class Attachments:
     def leftovers(self, driver: str, node_name: str, pods: Iterable[Pod]) -> dict[Occupant, Attachment]:
         """The node's attachments that none of its pods uses. The others go when their pods do."""
         attachments = [each for each in self._on_node[node_name] if each.driver == driver]
-        used = self.used(driver, pods) if attachments else set()
+        used = self.used(driver, [*pods, *self._handle.nodes.set_aside_from(node_name)]) if attachments else set()
         leftovers: dict[Occupant, Attachment] = {}
         for attachment in attachments:
             volume = self._storage.volumes.get(attachment.volume) if isinstance(attachment.volume, str) else None

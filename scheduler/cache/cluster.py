@@ -30,6 +30,7 @@ class Cluster:
         self.matches = MatchCounts(self.pods)
         self.residents: dict[str, int] = {}  # slots by UID
         self.nominees: dict[str, int] = {}
+        self.set_aside: dict[str, dict[str, Pod]] = {}  # by node and UID, the residents that a gang's draft took out
         # A row gets a new revision, never seen on any row, whenever its node or one of its residents changes.
         self.revisions: Ints = np.zeros(0, np.int64)
         self.node_revisions: Ints = np.zeros(0, np.int64)  # the same for the node alone

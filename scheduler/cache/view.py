@@ -218,6 +218,10 @@ class NodeView:
             if (slot not in removed if pods.resident[slot] else slot in added)
         ]
 
+    def set_aside_from(self, node_name: str) -> Collection[Pod]:
+        """The victims of a gang that is being tried out. They count nowhere, but in fact they still run."""
+        return self._cluster.set_aside.get(node_name, {}).values()
+
     def evaluate(self, function: NodeFunction) -> Ints:
         if function.outdated:
             rows = (self._table.row_of.get(name, len(function.revisions)) for name in function.outdated)

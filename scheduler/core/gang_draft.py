@@ -60,11 +60,12 @@ class Draft:
         if victim := self._cluster.resident(uid):
             step.victims[uid] = victim
             self._cluster.remove_resident(uid)
+            self._cluster.set_aside.setdefault(victim.node_name, {})[uid] = victim
         else:
             del step.victims[uid]
 
     def put_back(self, step: Step, uid: str) -> None:
-        self._cluster.set_resident(step.victims.pop(uid))
+        self._restore(step.victims.pop(uid))
 
     def clear(self) -> None:
         while self.steps:
@@ -100,7 +101,14 @@ class Draft:
         step.profile.run_unreserve(step.entry.pod, step.node_name)
         self._cluster.remove_resident(uid)
         for victim in step.victims.values():
-            self._cluster.set_resident(victim)
+            self._restore(victim)
+
+    def _restore(self, victim: Pod) -> None:
+        set_aside = self._cluster.set_aside
+        del set_aside[victim.node_name][victim.uid]
+        if not set_aside[victim.node_name]:
+            del set_aside[victim.node_name]
+        self._cluster.set_resident(victim)
 
     def _restore_nominees(self) -> None:
         for uid, pod in self._nominees.items():
