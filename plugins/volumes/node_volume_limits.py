@@ -18,11 +18,11 @@ from scheduler.framework import (
     NodeView,
     ObjectKey,
     Pod,
-    PostFilterPlugin,
     Rejection,
     Remedy,
     Requested,
     Skip,
+    WaitingPlugin,
 )
 
 OVER_LIMIT = "node(s) exceed max volume count"
@@ -32,7 +32,7 @@ DETACH_SECONDS = 360
 _USES = Requested(VOLUME_USES)
 
 
-class NodeVolumeLimits(FilterPlugin, PostFilterPlugin):
+class NodeVolumeLimits(FilterPlugin, WaitingPlugin):
     """Keeps each node within the number of volumes that its CSI drivers can attach.
 
     A driver that reports a limit on any node is expected to have one on all, so its pods wait until it has registered.

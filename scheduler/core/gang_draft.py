@@ -23,6 +23,11 @@ class Step:
     proposal: Proposal | None = None
     victims: dict[str, Pod] = field(default_factory=dict)  # by UID, those of the proposal's that have to go
 
+    @property
+    def waits(self) -> bool:
+        """For its victims, or for what earlier ones have left behind."""
+        return bool(self.victims or (self.proposal and not self.proposal.victims))
+
 
 class Draft:
     def __init__(self, state: State, members: Sequence[Entry]) -> None:

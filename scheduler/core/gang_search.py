@@ -24,7 +24,7 @@ from scheduler.core.profile import PluginError, Profile
 from scheduler.core.queue import Entry
 from scheduler.core.scoring import best_node, score_nodes
 from scheduler.core.state import State
-from scheduler.framework import Plugin, PreemptionPlugin, Proposal, Remedy
+from scheduler.framework import Plugin, PreemptionPlugin, Proposal, Remedy, WaitingPlugin
 from scheduler.model.pod import Condition, Pod
 
 NOT_ENOUGH = Remedy("preemption: evictions would not make room for the whole gang.", awaits_changes=False)
@@ -83,6 +83,7 @@ class Search:
         self._differ = len(set(self._shapes.values())) > 1
         self._left_out: list[Entry] = []
         self._allies: list[str] = []
+        self._room_is_coming = False
 
     def run(self, placed: Sequence[Pod]) -> Iterator[None]:
         """`placed` are the members that have their room already."""
@@ -142,7 +143,8 @@ class Search:
         yield from self._fallbacks(_Pass(self.order))
         if not any(pod.may_preempt and self._preemptors(pod) for pod in self._pods):
             return
-        if not len(self._nodes.residents(below_priority=max(pod.priority for pod in self._pods))):
+        highest = max(pod.priority for pod in self._pods)
+        if not (self._room_is_coming or len(self._nodes.residents(below_priority=highest))):
             return
         # Where some members can be left out, the easiest take the fewest victims.
         first = _Pass(self.order[::-1] if self._slack and self._differ else self.order, evicts=True)
@@ -261,7 +263,8 @@ class Search:
             else:
                 nominated = entry.status.nominated_node if staying else ""
                 diagnosis = Diagnosis(profile, pod, verdict, nominees, nominated, allies=self._allies)
-                proposal = self._propose(pod, diagnosis) if way.evicts else None
+                wait = self._wait(pod, diagnosis) if staying else None
+                proposal = (wait or self._propose(pod, diagnosis)) if way.evicts else None
                 if proposal is None or (staying and proposal.evicts):
                     return _Miss(verdict.reasons)
                 step = Step(entry, profile, proposal.node_name, proposal, {each.uid: each for each in proposal.victims})
@@ -284,6 +287,22 @@ class Search:
 
     def _preemptors(self, pod: Pod) -> list[PreemptionPlugin]:
         return [each for each in self._profiles[pod.scheduler_name].post_filter if isinstance(each, PreemptionPlugin)]
+
+    def _wait(self, pod: Pod, diagnosis: Diagnosis) -> Proposal | None:
+        """A proposal without victims, if the room on the member's nominated node is still being freed."""
+        post_filters = self._profiles[pod.scheduler_name].post_filter
+        for plugin in (each for each in post_filters if isinstance(each, WaitingPlugin)):
+            try:
+                remedy = plugin.post_filter(pod, diagnosis)
+            except Exception as error:
+                raise PluginError("PostFilter", plugin, error) from error
+            if remedy.nominated_node:
+                break
+        else:
+            return None
+        self._room_is_coming = True
+        self.plugins |= {plugin, *diagnosis.plugins}
+        return Proposal(diagnosis.nominated_node, (), False, lambda _: remedy)
 
     def _propose(self, pod: Pod, diagnosis: Diagnosis) -> Proposal | None:
         for plugin in self._preemptors(pod):

@@ -249,7 +249,7 @@ class Gangs:
         elif veto := self._veto(trial):
             search.plugins.add(self._plugin)
             self._stall(trial, Condition(UNSCHEDULABLE, veto), None)
-        elif any(step.victims for step in draft.steps.values()):
+        elif any(step.waits for step in draft.steps.values()):
             return self._preempt(trial)
         else:
             return self._place(trial)
@@ -287,7 +287,7 @@ class Gangs:
         disturbances = self._state.disturbances
         remedies: dict[Entry, Remedy] = {}
         for step in steps.values():
-            if step.proposal and step.victims:
+            if step.proposal and step.waits:
                 remedies[step.entry] = self._adopt(step.entry, step.proposal, step.victims.keys())
         count, total = trial.terms.min_members - trial.needed + search.most_placed, trial.terms.min_members
         message = f"gang fits {count} of {total}: {search.obstacle.message}. {next(iter(remedies.values())).message}"

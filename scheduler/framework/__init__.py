@@ -11,7 +11,7 @@ from scheduler.cache.store import ObjectKey, Store
 from scheduler.cache.tallies import Holding, Matching, Requested, Tally
 from scheduler.cache.view import NodeFunction, NodeView
 from scheduler.framework.functions import node_filter, node_score, plugin_class
-from scheduler.framework.gangs import GangPlugin, GangTerms, PreemptionPlugin, Proposal
+from scheduler.framework.gangs import GangPlugin, GangTerms, PreemptionPlugin, Proposal, WaitingPlugin
 from scheduler.framework.handle import Handle
 from scheduler.framework.plugin import (
     Arguments,
@@ -139,6 +139,7 @@ __all__ = [
     "Taint",
     "Tally",
     "Value",
+    "WaitingPlugin",
     "Writer",
     "amounts",
     "blame",

@@ -51,6 +51,10 @@ class Proposal(NamedTuple):
     adopt: Callable[[Collection[str]], Remedy]  # takes the UIDs of victims that can stay after all
 
 
+class WaitingPlugin(PostFilterPlugin):
+    """A PostFilter that only keeps a pod on its nominated node while room there is being freed. A gang asks it too."""
+
+
 class PreemptionPlugin(PostFilterPlugin):
     """A PostFilter that can serve a gang, whose proposals are adopted only if there is one for every member in need."""
 

@@ -26,3 +26,23 @@ def test_members_on_one_node_evict_one_pod_each(cluster, limit):
     add_full_node(cluster, "a", limit=limit)
     add_gang_of_two(cluster)
     assert len(cluster.terminating()) == 2
+
+
+@pytest.mark.parametrize(("names", "limit"), [("abcd", 1), ("ab", 1), ("a", 2), ("ab", 3)])
+@pytest.mark.parametrize("together", [True, False])
+def test_gang_evicts_no_more_while_its_victims_volumes_detach(cluster, names, limit, together):
+    for name in names:
+        add_full_node(cluster, name, limit=limit)
+    add_gang_of_two(cluster)
+    victims, nominations = sorted(cluster.terminating()), {name: cluster.nomination(name) for name in "xy"}
+    for victim in victims:
+        cluster.delete(victim)
+        cluster.advance(0 if together else 15)
+    for victim in victims:
+        cluster.advance(15)
+        assert {name: cluster.nomination(name) for name in cluster.pending()} == nominations
+        assert "waiting for volumes to detach" in cluster.condition("x").message
+        cluster.delete(v.attachment(victim, victim[0]))
+    cluster.settle()
+    assert nominations.items() <= cluster.placements().items()
+    assert len(cluster.requests("delete")) == 2
