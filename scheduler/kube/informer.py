@@ -40,7 +40,10 @@ def by_uid(metadata: Json) -> str:
 
 
 class Informer(Generic[K]):
-    """Calls `apply(key, value)` for each change, with None for an object that is gone or can't be read."""
+    """Calls `apply(key, value)` for each change, with None for an object that is gone or can't be read.
+
+    `on_relist` is called after each list but the first.
+    """
 
     def __init__(
         self,
@@ -51,6 +54,7 @@ class Informer(Generic[K]):
         key: Callable[[Json], K],
         apply: Callable[[K, Any], None],
         fields: str = "",
+        on_relist: Callable[[], None] = lambda: None,
     ) -> None:
         self._client = client
         self._freshness = freshness
@@ -58,6 +62,8 @@ class Informer(Generic[K]):
         self._key = key
         self._apply = apply
         self._fields = fields
+        self._on_relist = on_relist
+        self._listed = False
         self._versions: dict[K, str] = {}
         self._resume_from = ""
         self._absent = False
@@ -119,6 +125,9 @@ class Informer(Generic[K]):
             self._remove(key)
         self._resume_from, self._absent = version, not version
         self._behind |= time.monotonic() - started_at > SLOW_SECONDS
+        if self._listed:
+            self._on_relist()
+        self._listed = True
 
     def _is_excused(self, error: ApiError) -> bool:
         """The server checks permissions first, so it answers 403 for a kind that it doesn't even have."""

@@ -78,7 +78,8 @@ class Operator:
                 for task in tasks:
                     task.cancel()
                 await asyncio.gather(*tasks, return_exceptions=True)
-            self._freshness.mark_failed(SOURCE, ApiError(0, "the operator stopped, and is being restarted"))
+            if not self._must_restart:
+                self._freshness.mark_failed(SOURCE, ApiError(0, "the operator stopped, and is being restarted"))
             await asyncio.sleep(RETRY_SECONDS)
             self._last_active = time.monotonic()
 
@@ -92,6 +93,14 @@ class Operator:
         """Has kopf resume its watch on another connection."""
         if self._watch:
             self._watch.close()
+
+    def list_again(self) -> None:
+        """A restore of etcd leaves kopf waiting for a version that is far off, and makes bound pods pending again."""
+        self._must_restart = True
+        self._freshness.mark_stale(SOURCE, "listing again")
+        self._overtaken.clear()
+        self._up_to_date.set()
+        self._progress.set()
 
     def _registry(self) -> kopf.OperatorRegistry:
         registry = kopf.OperatorRegistry()
@@ -206,7 +215,7 @@ class Operator:
             except ApiError as error:
                 self._checked = False
                 self._freshness.mark_failed(SOURCE, error)
-        if self._is_watching() and self._checked:
+        if self._is_watching() and self._checked and not self._must_restart:
             self._freshness.mark_fresh(SOURCE)
 
     def _look_at_the_watch(self) -> None:

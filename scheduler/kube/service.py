@@ -58,8 +58,10 @@ class Service:
         election = config.settings.leader_election
         self._lease = Lease(client, election, self._change_term) if election.leader_elect else None
         self._freshness = freshness = Freshness(self._reconsider)
-        self._operator = Operator(client, freshness, engine, self._take_signals)
-        self._bound = Informer(client, freshness, POD, key=by_uid, apply=self._apply_bound, fields=BOUND)
+        self._operator = operator = Operator(client, freshness, engine, self._take_signals)
+        self._bound = Informer(
+            client, freshness, POD, key=by_uid, apply=self._apply_bound, fields=BOUND, on_relist=operator.list_again
+        )
         self._informers = [
             Informer(client, freshness, kind, key=by_name, apply=partial(engine.state.set_object, kind))
             for kind in engine.kinds
