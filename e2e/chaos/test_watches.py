@@ -131,3 +131,15 @@ def test_a_gateway_that_answers_in_the_servers_place(proxy, start, burst, gatewa
         wait_not_ready(berth, "nodes: ")
     wait_ready(berth)
     burst.check(berth)
+
+
+def test_a_gateways_404_does_not_empty_a_kind(proxy, start):
+    def budgets(exchange):
+        return exchange.request.path.endswith("/poddisruptionbudgets")
+
+    berth = start()
+    with proxy.inject(budgets, p.answer(404, text="404 page not found")) as outage:
+        proxy.cut(budgets)
+        outage.wait_hit(4)
+        assert "poddisruptionbudgets: 404" in not_ready(berth)
+    wait_ready(berth)

@@ -176,6 +176,18 @@ class Client:
         page = await self.get(path_of(kind), {"limit": "1"}, metadata_only=True)
         return int(page["metadata"]["resourceVersion"])
 
+    async def serves(self, kind: Kind[Any]) -> bool:
+        """Asks discovery, since a gateway's 404 for a list looks just like the server's."""
+        match await self.get("/apis"):
+            case {"groups": [*groups]}:
+                versions = {each["groupVersion"] for group in groups for each in group["versions"]}
+            case _:
+                raise ApiError(_BAD_GATEWAY, "the answer to /apis is not a Kubernetes API server's")
+        if kind.api_version not in {"v1", *versions}:
+            return False
+        resources = (await self.get(path_of(kind).rpartition("/")[0]))["resources"]
+        return any(each["name"] == kind.plural for each in resources)
+
     @asynccontextmanager
     async def watch(self, kind: Kind[Any], fields: str, since: str, seconds: int) -> AsyncIterator[AsyncIterator[Json]]:
         """Entered once the server has accepted the watch."""

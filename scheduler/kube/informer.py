@@ -118,6 +118,8 @@ class Informer(Generic[K]):
         except ApiError as error:
             if error.status != 404 and not self._is_excused(error):
                 raise
+            if error.status == 404 and not self._absent and await self._client.serves(self._kind):
+                raise
             if error.status != 404 and not self._forbidden:
                 self._forbidden = True
                 log.warning("Carrying on without a kind that may not be listed", kind=self._kind.kind)
