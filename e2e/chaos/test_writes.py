@@ -72,6 +72,14 @@ def test_lost_replies_and_server_errors(cluster, proxy, start, burst):
 
 
 @slow
+def test_bind_that_a_gateway_answered_is_sent_again(cluster, proxy, start):
+    cluster.add(b.node("a"), b.pod("web"), wait=False)
+    swallowed = proxy.inject(p.binds, p.answer(200, text="<html>"), times=1)
+    start()
+    assert (cluster.wait_bound("web", timeout=20), swallowed.hits) == ("a", 1)
+
+
+@slow
 def test_every_request_fails_for_a_while(proxy, start, burst):
     berth = start()
     with burst.halfway():

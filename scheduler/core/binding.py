@@ -73,10 +73,12 @@ class Binder:
                     await plugin.post_bind(placement.pod, placement.node_name)
             except Exception:
                 log.exception("PostBind failed", plugin=plugin.name, pod=placement.pod.key)
-        # A pod that was bound and deleted while the watch was down never shows up in it.
+        # A pod that was bound and deleted while the watch was down never shows up in it. Nor does one whose bind was
+        # answered by a gateway, or undone by a restore.
         while not await _ends_within(placement, OVERDUE_SECONDS):
             with suppress(ApiError):
-                await self._look_up(placement)
+                if (live := await self._look_up(placement)) and not live.node_name:
+                    await self._bind(placement)
 
     async def _prepare(self, placement: Placement) -> Condition | None:
         pod, node_name = placement.pod, placement.node_name
