@@ -117,8 +117,8 @@ def test_expired_continue_token_starts_the_list_again(cluster, proxy, start):
 @slow
 @pytest.mark.parametrize(
     "gateway",
-    [p.answer(404, text="404 page not found"), p.answer(200, text="<html>\n")],
-    ids=["404", "html"],
+    [p.answer(404, text="404 page not found"), p.answer(200, text="<html>\n"), p.answer(200, text='{"ok": 1}\n')],
+    ids=["404", "html", "json"],
 )
 def test_a_gateway_that_answers_in_the_servers_place(proxy, start, burst, gateway):
     berth = start()

@@ -29,6 +29,7 @@ REQUEST_SECONDS = 30
 NOT_LEADING = 423
 THROTTLED = 429
 _BAD_GATEWAY = 502
+_NOT_KUBERNETES = "the answer is not a Kubernetes API server's"
 
 STRATEGIC_MERGE = "application/strategic-merge-patch+json"
 _METADATA_ONLY = {"Accept": "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"}
@@ -132,8 +133,12 @@ class Client:
             middlewares=(*middlewares, self._count, self.credentials),
         )
 
-    async def get(self, path: str, query: Mapping[str, str] | None = None, *, metadata_only: bool = False) -> Any:
-        return _decode(await self._request("GET", path, query, None, _METADATA_ONLY if metadata_only else None))
+    async def get(self, path: str) -> Any:
+        return _decode(await self._request("GET", path, None, None, None))
+
+    async def read(self, path: str, query: Mapping[str, str] | None = None, *, metadata_only: bool = False) -> Any:
+        """An object, or a page of a list."""
+        return object_in(await self._request("GET", path, query, None, _METADATA_ONLY if metadata_only else None))
 
     async def write(
         self,
@@ -158,13 +163,13 @@ class Client:
             async with self._lease_session.request(
                 method, self._url(path), json=body, allow_redirects=False
             ) as response:
-                return _decode(await _body(response))
+                return object_in(await _body(response))
 
     async def pages(self, kind: Kind[Any], fields: str = "", *, metadata_only: bool = False) -> AsyncIterator[Json]:
         """A consistent list of all namespaces. `fields` is a field selector."""
         query = {"limit": str(PAGE_SIZE), **_selectors(kind, fields)}
         while True:
-            page = await self.get(path_of(kind), query, metadata_only=metadata_only)
+            page = await self.read(path_of(kind), query, metadata_only=metadata_only)
             page["items"] = page.get("items") or []
             yield page
             if not page["metadata"].get("continue"):
@@ -173,7 +178,7 @@ class Client:
 
     async def current_version(self, kind: Kind[Any]) -> int:
         """A resourceVersion that no change made so far exceeds."""
-        page = await self.get(path_of(kind), {"limit": "1"}, metadata_only=True)
+        page = await self.read(path_of(kind), {"limit": "1"}, metadata_only=True)
         return int(page["metadata"]["resourceVersion"])
 
     async def serves(self, kind: Kind[Any]) -> bool:
@@ -182,7 +187,7 @@ class Client:
             case {"groups": [*groups]}:
                 versions = {each["groupVersion"] for group in groups for each in group["versions"]}
             case _:
-                raise ApiError(_BAD_GATEWAY, "the answer to /apis is not a Kubernetes API server's")
+                raise ApiError(_BAD_GATEWAY, _NOT_KUBERNETES)
         if kind.api_version not in {"v1", *versions}:
             return False
         resources = (await self.get(path_of(kind).rpartition("/")[0]))["resources"]
@@ -284,6 +289,13 @@ def _decode(body: bytes) -> Any:
         raise ApiError(_BAD_GATEWAY, "the server's answer is not JSON") from None
 
 
+def object_in(body: bytes) -> Any:
+    match answer := _decode(body):
+        case {"metadata": {"resourceVersion": _}}:
+            return answer
+    raise ApiError(_BAD_GATEWAY, _NOT_KUBERNETES)
+
+
 def failure_of(response: aiohttp.ClientResponse, body: bytes) -> ApiError:
     status = response.status
     if status == 401:
@@ -307,6 +319,10 @@ async def _events(response: aiohttp.ClientResponse) -> AsyncIterator[Json]:
         *lines, rest = (rest + chunk).split(b"\n")
         for line in lines:
             event = _decode(line)
-            if event["type"] == "ERROR":
+            try:
+                failed = event["type"] == "ERROR"
+            except (LookupError, TypeError):
+                raise ApiError(_BAD_GATEWAY, _NOT_KUBERNETES) from None
+            if failed:
                 raise ApiError(event["object"].get("code", 500), event["object"].get("message", "the watch failed"))
             yield event

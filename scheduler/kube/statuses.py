@@ -79,7 +79,7 @@ class StatusWriter:
 async def read_pod(client: Client, pod: Pod) -> Pod | None:
     """The pod as the API server has it now, or None if it is gone. A namesake is another pod."""
     try:
-        live = POD.parse(await client.get(path_of(POD, (pod.namespace, pod.name))))
+        live = POD.parse(await client.read(path_of(POD, (pod.namespace, pod.name))))
     except ApiError as error:
         if error.status == 404:
             return None

@@ -2,11 +2,9 @@
 
 from typing import Any
 
-from pydantic_core import from_json
-
 from scheduler.core.queue import Status
 from scheduler.framework import POD, Event, Json, Kind, ObjectKey, Pod
-from scheduler.kube.client import STRATEGIC_MERGE, Client, path_of
+from scheduler.kube.client import STRATEGIC_MERGE, Client, object_in, path_of
 from scheduler.kube.events import EventWriter
 from scheduler.kube.statuses import StatusWriter, read_pod
 
@@ -38,7 +36,7 @@ class ApiWriter:
         is_custom = "." in group and not group.endswith(".k8s.io")
         content_type = "application/merge-patch+json" if is_custom else STRATEGIC_MERGE
         path = path_of(kind, key, subresource)
-        patched: Json = from_json(await self._client.write("PATCH", path, patch, content_type=content_type))
+        patched: Json = object_in(await self._client.write("PATCH", path, patch, content_type=content_type))
         return patched
 
     async def delete(self, pod: Pod) -> None:
