@@ -143,3 +143,15 @@ def test_a_gateways_404_does_not_empty_a_kind(proxy, start):
         outage.wait_hit(4)
         assert "poddisruptionbudgets: 404" in not_ready(berth)
     wait_ready(berth)
+
+
+@slow
+def test_throttled_watch_waits_for_retry_after(proxy, start):
+    berth = start()
+    throttle = proxy.inject(bound_watch, p.answer(429, headers={"Retry-After": "1"}), times=2)
+    cut_at = time.monotonic()
+    proxy.cut(bound_watch)
+    throttle.wait_hit(2)
+    wait_ready(berth)
+    first, second, *_ = proxy.seen(bound_watch, since=cut_at)
+    assert second.at - first.at > 0.99

@@ -104,7 +104,7 @@ class Informer(Generic[K]):
                 self._behind = True
                 if error.status in NEEDS_A_LIST or self._is_excused(error):
                     self._resume_from = ""
-                await asyncio.sleep(pause)
+                await asyncio.sleep(max(pause, error.retry_seconds))
                 pause = min(2 * pause + 0.05, MAX_PAUSE_SECONDS)
 
     async def _list(self) -> None:
