@@ -1,8 +1,11 @@
 """Watches that drop, fall silent, expire or end in an error."""
 
+import asyncio
+import json
 import time
 
 import pytest
+from aiohttp import web
 
 from e2e.builders import node, pod
 from e2e.chaos import proxy as p
@@ -155,3 +158,25 @@ def test_throttled_watch_waits_for_retry_after(proxy, start):
     wait_ready(berth)
     first, second, *_ = proxy.seen(bound_watch, since=cut_at)
     assert second.at - first.at > 0.99
+
+
+@slow
+@pytest.mark.parametrize("step", [0, 1], ids=["stuck", "lagging"])
+def test_pods_are_listed_again_if_no_watch_shows_a_bind(cluster, proxy, start, step):
+    async def send_only_bookmarks(exchange, _):
+        await (response := web.StreamResponse()).prepare(exchange.request)
+        for tick in range(10 * int(exchange.query["timeoutSeconds"])):
+            # Leading zeros make a version differ from the last without passing any change.
+            metadata = {"resourceVersion": "0" * step * tick + exchange.query["resourceVersion"]}
+            await response.write(json.dumps({"type": "BOOKMARK", "object": {"metadata": metadata}}).encode() + b"\n")
+            await asyncio.sleep(0.1)
+        return response
+
+    cluster.add(node("a"), node("b", cpu="1"), wait=False)
+    proxy.inject(bound_watch, send_only_bookmarks)
+    berth = start()
+    cluster.add(pod("theirs", cpu="1", node="b"), pod("ours", cpu="4"))
+    wait_until(lambda: metric(berth, "scheduler_cache_size", type="pods") == 2, what="a new list", timeout=30)
+    assert metric(berth, "scheduler_cache_size", type="assumed_pods") == 0
+    cluster.add(pod("late", cpu="1"))
+    cluster.wait_pending("late", "Insufficient cpu", timeout=15)
