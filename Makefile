@@ -6,7 +6,7 @@ INSTALLED := .venv/installed
 .PHONY: help demo cluster test chaos churn collisions lint bench idle-gpus parity e2e-kind image manifest
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "make %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 demo: $(INSTALLED) ## Schedule a small workload on a local control plane, then clean up
 	@$(BIN)/python -m e2e.demo $(ARGS)
