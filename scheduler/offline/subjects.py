@@ -6,7 +6,7 @@ from itertools import count, islice
 from typing import Any
 
 from scheduler.config.documents import InputError
-from scheduler.framework import POD, Kind
+from scheduler.framework import NAMESPACE, POD, Kind
 from scheduler.offline.inventory import Inventory, Item
 from scheduler.offline.kinds import DAEMON_SET, JOB, WORKLOADS, merged
 from scheduler.offline.snapshot import Member, Snapshot
@@ -34,6 +34,8 @@ class Subject:
         for kind in manifests.kinds.values():
             for item in manifests[kind].values() if kind.kind not in {each.kind for each in _KINDS} else ():
                 cluster.take(kind, item)
+        if ("", namespace := named[0].item.key[0]) not in cluster[NAMESPACE]:  # a namespaceSelector may look for it
+            cluster.add(NAMESPACE, {"metadata": {"name": namespace}}, named[0].item.source)
         cluster.notes += manifests.notes
         return named[0]
 

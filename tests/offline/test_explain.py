@@ -152,6 +152,14 @@ def test_a_manifest_brings_its_claims_and_can_be_picked_by_name(berth):
     assert (found["pod"], changes(found)) == ("default/db-0", ["Lower its cpu request from 5 to 4"])
 
 
+def test_a_manifest_in_a_new_namespace_is_found_by_the_label_that_names_it(berth):
+    term = b.pod_term(WEB, namespaceSelector={"matchLabels": {"kubernetes.io/metadata.name": "new"}})
+    pod = b.pod("p", namespace="new", labels=WEB, affinity=b.pod_affinity(term))
+    assert berth.explain("p", [b.node("a")], "-f", pod)["verdict"] == "Fits"
+    pod["spec"]["affinity"] = b.pod_anti_affinity(term)
+    assert berth.simulate([b.node("a")], "--fill", pod).fill["copies"] == 1
+
+
 def test_a_pod_of_a_simulation_is_explained_beside_the_others(berth):
     found = berth.explain("web-2", [b.node("a"), b.deployment("web", replicas=2, cpu="3")])
     assert details(found) == {"a": ["short by 2 cpu (1 of 4 free)"]}
