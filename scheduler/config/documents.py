@@ -59,7 +59,8 @@ def _worded(source: str) -> Iterator[None]:
         raise InputError(f"{source}: line {error.lineno}: not valid JSON: {cause}") from None
     except yaml.MarkedYAMLError as error:
         where = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
-        raise InputError(f"{source}: {where}{error.problem}") from None
+        hint = ", such as a tab, @, % or `" if error.problem == "found character that cannot start any token" else ""
+        raise InputError(f"{source}: {where}{error.problem}{hint}") from None
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise InputError(f"{source}: line {line}: not valid {error.encoding.upper()}; save the file as UTF-8") from None

@@ -123,6 +123,7 @@ BROKEN = [
         "line 3: a key should be text; if this is a template, render",
     ),
     (b"a: 1\n\tb: 2\n", "line 2: "),
+    (b"a:\n\tb: 2\n", "line 2: found character that cannot start any token, such as a tab"),
     (JSON[:-3].encode(), "not valid JSON: the file ends too soon"),
     (b"# caf\xe9\n", "line 1: not valid UTF-8"),
     (b"", "holds no objects"),
