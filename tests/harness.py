@@ -76,6 +76,10 @@ class Cluster:
         for crash in self._crashes:
             raise crash.get("exception") or AssertionError(crash["message"])
 
+    def spend(self, seconds):
+        """For a plugin to call: time passes, and nothing else runs."""
+        self.loop._skipper.now += seconds
+
     def settle(self):
         """Runs until all that is left waits for a change, a held request, or a timer such as a full backoff."""
         for _ in range(5000):

@@ -22,6 +22,7 @@ class Gang:
     reported_at: float = -math.inf
     unreported_since: float = -math.inf
     rests_until: float = -math.inf
+    turn_at: float = -math.inf
     held_since: float | None = None
 
     @property

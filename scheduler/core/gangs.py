@@ -30,6 +30,8 @@ WAITING_FOR_GANG = "WaitingForGang"
 SLICE_SECONDS = 0.25
 # After a trial in vain, a gang rests for this many times as long, so that it can't keep other pods waiting.
 REST_FACTOR = 4
+# Many such gangs would fill each other's rests, so they also take turns, each this many times as long as its trial.
+TURN_FACTOR = 2
 # Members arrive one by one. They are told what they wait for once none has come for a while, or at the latest then.
 QUIET_SECONDS = 1
 PATIENCE_SECONDS = 10
@@ -69,6 +71,7 @@ class Gangs:
         self._clock = clock
         self._random = random
         self._trial: _Trial | None = None
+        self._last_turn_at = -math.inf
         if self.plugin:
             state.roster.label = self.plugin.label
             state.roster.profiles = frozenset(name for name, profile in profiles.items() if profile.gang)
@@ -109,6 +112,8 @@ class Gangs:
         elif (until := self._not_before(gang, members)) > self._clock():
             for member in members:
                 self._queue.postpone(member, until)
+        elif (seconds := gang.turn_at - self._clock()) > 0 and not any(each.status.nominated_node for each in members):
+            self._park(members, set(), seconds)  # room that it comes to hold meanwhile ends this wait
         else:
             self._begin(gang, terms, needed, members)
         return True
@@ -311,6 +316,8 @@ class Gangs:
     def _stall(self, trial: _Trial, condition: Condition, no_preemption: Remedy | None) -> None:
         gang, search = trial.gang, trial.search
         search.draft.lift()
+        turn_seconds = TURN_FACTOR * (self._clock() - trial.started_at)
+        gang.turn_at = self._last_turn_at = max(self._last_turn_at, trial.started_at) + turn_seconds
         ticket = Ticket(gang.rank, search.order, trial.needed, trial.terms.hold_seconds)
         hold_seconds = self._holds.join(gang, ticket, has_room=bool(search.stayers))
         if no_preemption and no_preemption.message:
