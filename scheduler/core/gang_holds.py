@@ -104,7 +104,8 @@ class Holds:
             if len(taken) >= wanted:
                 break
             if self._clock() > ends:
-                self._opened.update(node.name for node in nodes)
+                if taken:  # or else the next offer would only repeat this one
+                    self._opened.update(node.name for node in nodes)
                 break
             if entry.status.nominated_node or (shape := shape_of(entry.pod)) in vain:
                 continue

@@ -3,7 +3,7 @@
 import pytest
 
 from e2e.builders import node, pod
-from e2e.gangs.builders import LABEL, gang
+from e2e.gangs.builders import LABEL, gang, member, pod_group
 from tests.sample_plugins import plugin
 
 
@@ -51,3 +51,13 @@ def test_gang_that_gets_room_does_not_wait_for_its_turn(cluster):
     cluster.add(node("b", cpu="16"))
     cluster.advance(5)
     assert cluster.placements() == {"urgent-0": "b", "urgent-1": "b"}
+
+
+def test_offer_that_runs_out_of_time_in_vain_is_not_repeated_before_every_pod(cluster):
+    cluster.add(node("a"), pod_group("g", 8), *(member(f"m{cpu}", "g", cpu=str(cpu)) for cpu in range(30, 38)))
+    cluster.advance(60)
+    churn(cluster, 1)
+    cluster.advance(60)
+    cluster.add(*(pod(f"p{index}") for index in range(20)))
+    cluster.advance(1)
+    assert len(cluster.placements()) == 20
