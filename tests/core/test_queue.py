@@ -221,3 +221,10 @@ def test_a_plugin_that_reads_owners_hears_when_a_pod_is_orphaned(cluster):
     cluster.patch("old", {"metadata": {"ownerReferences": None}})
     cluster.settle()
     assert not cluster.pending()
+
+
+def test_a_nominated_pod_goes_ahead_of_a_backlog_of_its_equals(cluster):
+    cluster.add(node("a"), *(pod(f"p{index}") for index in range(5)))
+    cluster.add(pod("nominee") | {"status": {"nominatedNodeName": "a"}})
+    cluster.settle()
+    assert cluster.requests("bind")[0].name == "nominee"
