@@ -54,6 +54,10 @@ class Proposal(NamedTuple):
 class WaitingPlugin(PostFilterPlugin):
     """A PostFilter that only keeps a pod on its nominated node while room there is being freed. A gang asks it too."""
 
+    @abstractmethod
+    def post_filter(self, pod: Pod, diagnosis: Diagnosis) -> Remedy:
+        """Names the nominated node, or is empty. It has no action, since a gang may ask and then do otherwise."""
+
 
 class PreemptionPlugin(PostFilterPlugin):
     """A PostFilter that can serve a gang, whose proposals are adopted only if there is one for every member in need."""
