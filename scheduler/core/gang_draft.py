@@ -5,7 +5,7 @@ the members' own nominations hold nothing. So each member is judged as if those 
 included. A draft is lifted before anything else runs, and neither laying nor lifting wakes anyone.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from scheduler.cache.changes import Change
@@ -83,14 +83,20 @@ class Draft:
         self._restore_nominees()
         self._revisions = {step.node_name: self._revision(step.node_name) for step in self._lifted}
 
-    def lay(self) -> set[str] | None:
-        """Returns the draft's nodes that have changed since it was lifted, or None if a step can't be taken again."""
+    def lay(self, fits: Callable[[Step], bool], *, judge_all: bool = False) -> bool:
+        """Says whether the steps still stand: those whose nodes have changed since it was lifted, or all."""
         cluster = self._cluster
         self._nominees = {pod.uid: pod for entry in self._members if (pod := cluster.nominee(entry.pod.uid))}
         changed = {name for name, revision in self._revisions.items() if self._revision(name) != revision}
         for uid in self._nominees:
             cluster.remove_nominee(uid)
-        return changed if all(self.add(step) is None for step in self._lifted) else None
+        doubtful = []
+        for step in self._lifted:
+            if self.add(step) is not None:
+                return False
+            if (judge_all or step.node_name in changed) and not fits(step):
+                doubtful.append(step)
+        return all(map(fits, doubtful))  # a step can rest on a later one's victims
 
     def assume(self, started_at: float) -> list[Placement]:
         """Turns a laid draft without victims into decisions, and leaves it empty."""

@@ -124,15 +124,16 @@ class Gangs:
             return ()
         self._trial, draft = None, trial.search.draft
         try:
-            if not self._resume(trial):
-                self._start_over(trial)
-                return ()
-            ends = self._clock() + SLICE_SECONDS
-            for _ in trial.progress:
-                if self._clock() > ends:
-                    self._trial = trial
-                    return ()
-            return self._conclude(trial)
+            if self._resume(trial):
+                ends = self._clock() + SLICE_SECONDS
+                for _ in trial.progress:
+                    if self._clock() > ends:
+                        self._trial = trial
+                        return ()
+                if self._confirm(trial):
+                    return self._conclude(trial)
+            self._start_over(trial)
+            return ()
         except PluginError as error:
             draft.lift()
             self._fail_members(trial.members, Condition(SCHEDULER_ERROR, str(error)), trial.started_at)
@@ -230,10 +231,14 @@ class Gangs:
         for entry, pod in trial.members.items():
             if gang.waiting.get(pod.uid) is not entry or not (entry.pod is pod or entry.pod.asks_the_same_as(pod)):
                 return False
-        draft = trial.search.draft
-        changed = draft.lay()
-        steps = draft.steps.values()
-        return changed is not None and all(trial.search.still_fits(s) for s in steps if s.node_name in changed)
+        return trial.search.draft.lay(trial.search.still_fits)
+
+    def _confirm(self, trial: _Trial) -> bool:
+        """A change on any node can spoil a step, as when a pod arrives that repels members from its zone."""
+        if self._state.disturbances == trial.disturbances:
+            return True
+        trial.search.draft.lift()
+        return trial.search.draft.lay(trial.search.still_fits, judge_all=True)
 
     def _start_over(self, trial: _Trial) -> None:
         self._rest(trial)
@@ -277,8 +282,6 @@ class Gangs:
         for entry in trial.members:
             self._queue.take(entry)
         placements = draft.assume(trial.started_at)
-        for placement in placements:
-            placement.disturbances = trial.disturbances
         self._drop_nominations(others)
         for entry in others:
             self._queue.activate(entry)

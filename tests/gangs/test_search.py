@@ -105,14 +105,14 @@ def test_every_reserve_of_a_failed_gang_is_undone(cluster):
 
 @pytest.fixture
 def midway(cluster, monkeypatch):
-    """Pauses trials after each member, and returns once a gang of four has two in its draft."""
+    """Pauses trials after each member, and returns once a gang of four has two in its draft, or `drafted`."""
     monkeypatch.setattr(gangs, "SLICE_SECONDS", -1)
     judged = []
     cluster.start(plugins=[plugin("Counter", reserve=lambda pod, _: judged.append(pod.name))])
 
-    def start(*objects):
+    def start(*objects, drafted=2):
         cluster.add(*objects, *gang("g", 4))
-        while "g-1" not in judged:
+        while f"g-{drafted - 1}" not in judged:
             cluster.advance(0.001)
         assert not cluster.requests("bind")
 
@@ -142,6 +142,13 @@ def test_trial_that_is_outdated_while_paused_binds_nobody(cluster, midway, chang
     midway(node("a"))
     change(cluster)
     assert said(cluster, "g") and not cluster.requests("bind")
+
+
+def test_pod_that_lands_on_another_node_during_a_trial_does_not_split_the_gang(cluster, midway):
+    midway(*zone("a", 2, 0), *zone("b", 2), drafted=4)
+    cluster.add(pod("repeller", node="a1", affinity=pod_anti_affinity(pod_term(OWN, ZONE))))
+    assert said(cluster, "g").message.startswith("gang fits 2 of 4")
+    assert not cluster.requests("bind")
 
 
 def test_room_that_is_freed_during_a_trial_is_not_missed(cluster, monkeypatch):
