@@ -1,6 +1,7 @@
 """Has the gang plugin publish how each gang stands, at a pace that leaves the API server to the binds."""
 
 import asyncio
+from collections import OrderedDict
 
 import structlog
 
@@ -10,6 +11,8 @@ from scheduler.framework import ApiError, GangPlugin, ObjectKey, Pod
 # A gang's members change in bursts, and one write serves for them all.
 GATHER_SECONDS = 1
 RETRY_SECONDS = 10
+# A standby or a shadow writes nothing for months. The oldest news is the leader's to have published.
+MAX_DUE_ON_STANDBY = 50_000
 
 log = structlog.get_logger()
 
@@ -19,7 +22,7 @@ class GangNews:
         self._plugin = plugin
         self._state = state
         self._may_write = may_write
-        self._due: dict[ObjectKey, None] = {}
+        self._due: OrderedDict[ObjectKey, None] = OrderedDict()
         self._any_due = asyncio.Event()
         state.roster.on_news = self._note
 
@@ -30,7 +33,7 @@ class GangNews:
             self._any_due.clear()
             for key in list(self._due):
                 await self._may_write.wait()
-                del self._due[key]
+                self._due.pop(key, None)
                 try:
                     await self._plugin.publish(key, self._members(key))
                 except Exception as error:
@@ -40,6 +43,9 @@ class GangNews:
 
     def _note(self, key: ObjectKey) -> None:
         self._due[key] = None
+        self._due.move_to_end(key)
+        if len(self._due) > MAX_DUE_ON_STANDBY and not self._may_write.is_set():
+            self._due.popitem(last=False)
         self._any_due.set()
 
     def _members(self, key: ObjectKey) -> list[Pod]:

@@ -2,6 +2,7 @@
 
 from e2e.builders import node, pod
 from e2e.gangs.builders import gang, member
+from scheduler.core import gang_news
 from tests.gangs.looking import enter_phase, held, placed, said, status
 from tests.sample_plugins import plugin
 
@@ -165,3 +166,13 @@ def test_status_is_written_again_after_a_failure(cluster):
 def test_status_of_another_scheduler_s_group_is_left_alone(cluster):
     cluster.add(node("a"), *gang("g", 2, scheduler="other", node="a"))
     assert status(cluster, "g") is None
+
+
+def test_standby_remembers_only_the_latest_gangs_to_publish(cluster, monkeypatch):
+    monkeypatch.setattr(gang_news, "MAX_DUE_ON_STANDBY", 2)
+    cluster.engine.may_schedule.clear()
+    for name in "abcd":
+        wait_in_line(cluster, *gang(name, 1))
+    assert list(cluster.engine.state.roster.on_news.__self__._due) == [("default", "c"), ("default", "d")]
+    cluster.engine.may_schedule.set()
+    assert status(cluster, "d")["phase"] == "Pending"
