@@ -14,9 +14,9 @@ SUCCEEDED, FAILED = "Succeeded", "Failed"
 
 
 class _Spec(Value):
-    min_member: int = Field(default=1, ge=0)
+    min_member: int = Field(default=1, ge=0, lt=2**31)
     min_resources: dict[str, Quantity] = {}
-    schedule_timeout_seconds: int | None = None
+    schedule_timeout_seconds: int | None = Field(default=None, ge=-(2**31), lt=2**31)
 
 
 @dataclass(frozen=True)

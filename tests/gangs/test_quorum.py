@@ -57,6 +57,13 @@ def test_unreadable_group_says_what_is_wrong(cluster):
     assert said(cluster, "g") == (WAITING, why)
 
 
+@pytest.mark.parametrize("field", ["minMember", "scheduleTimeoutSeconds"])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_number_beyond_the_api_s_range_is_refused(cluster, field, sign):
+    cluster.add(node("a"), *gang("g", 2, spec={field: sign * 10**400}))
+    assert said(cluster, "g").message.startswith(f"PodGroup default/g can't be read: spec.{field}: ")
+
+
 def test_too_few_members_wait_until_the_minimum_is_lowered(cluster):
     cluster.add(node("a"), pod_group("g", 3), *members("g", 2))
     assert said(cluster, "g") == (WAITING, "gang default/g has 2 of the 3 members that it needs")
