@@ -9,7 +9,10 @@ from pydantic.alias_generators import to_camel
 from scheduler.config.documents import InputError
 from scheduler.config.registry import ABSENT_PLUGINS, DEFAULT_PLUGINS, POINTS, Registry
 from scheduler.config.schema import PluginSet, ProfileSettings
-from scheduler.framework import Arguments, Plugin, ScorePlugin, blame, describe, nearest
+from scheduler.framework import Arguments, GangPlugin, Plugin, ScorePlugin, blame, describe, nearest
+
+# Files written for scheduler-plugins name Coscheduling at up to five points, and disable PrioritySort to make way.
+_GANG_ADVICE = " in Berth. Name it only under multiPoint.enabled, and leave PrioritySort enabled at queueSort"
 
 
 @dataclass(frozen=True)
@@ -62,7 +65,8 @@ def _check_names(plugins: PluginSet, point: str, registry: Registry, path: str) 
     for index, name in enumerate(names):
         _check_name(name, names[:index], registry, f"{path}.enabled[{index}]")
         if point in POINTS and name in registry and not issubclass(registry[name], POINTS[point]):
-            raise InputError(f"{path}.enabled[{index}].name: {name} is not a {to_camel(point)} plugin")
+            advice = _GANG_ADVICE if issubclass(registry[name], GangPlugin) else ""
+            raise InputError(f"{path}.enabled[{index}].name: {name} is not a {to_camel(point)} plugin{advice}")
 
 
 def _default_weight(plugin: type[Plugin]) -> int:

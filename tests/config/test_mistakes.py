@@ -39,6 +39,8 @@ MISTAKES = [
     (with_plugins(filter={"enabled": [{"name": "*"}]}), f"{POINTS}.filter.enabled[0].name", "unknown plugin '*'"),
     (with_plugins(filter={"enabled": ["NodePorts"]}), f"{POINTS}.filter.enabled[0]", "should be a mapping"),
     (with_plugins(score=only("NodePorts")), f"{POINTS}.score.enabled[0].name", "not a score plugin"),
+    (with_plugins(queueSort=only("Coscheduling")), f"{POINTS}.queueSort.enabled[0].name", "leave PrioritySort enabled"),
+    (with_plugins(permit=only("Coscheduling")), f"{POINTS}.permit.enabled[0].name", "only under multiPoint.enabled"),
     (with_plugins(filter=only("NodePorts", "NodePorts")), f"{POINTS}.filter.enabled[1].name", "listed twice"),
     (with_plugins(score=only(ImageLocality=-1)), f"{POINTS}.score.enabled[0].weight", "greater than or equal to 0"),
     (with_plugins(bind=only()), f"{POINTS}.bind", "DefaultBinder"),
