@@ -17,8 +17,9 @@ def calls_in_scheduler(action):
     def count(frame, event, _):
         nonlocal calls
         file = frame.f_code.co_filename
-        # The timer works for only a sample of the attempts.
-        calls += event == "call" and file.startswith(_FOLDERS) and file != plugin_timer.__file__
+        if event == "call" and file.startswith(_FOLDERS):
+            # The timer, and what it calls, works for only a sample of the attempts.
+            calls += plugin_timer.__file__ not in (file, frame.f_back.f_code.co_filename)
 
     sys.setprofile(count)
     try:

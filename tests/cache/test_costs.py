@@ -1,10 +1,12 @@
 """Work and memory follow what is in use, not what has ever been or what is unrelated."""
 
 import gc
+import math
 
 import pytest
 
 from e2e.builders import ZONE, expression, node, pod, pod_affinity, pod_anti_affinity, pod_term, spread, taint
+from scheduler.core import plugin_timer
 from scheduler.core.engine import SWEEP_SECONDS
 from tests.calls import calls_in_scheduler
 
@@ -34,6 +36,14 @@ def work_of(cluster, *objects):
 @pytest.fixture(autouse=True)
 def nodes(cluster):
     cluster.add(*(node(name, pods="1000", labels={ZONE: name}) for name in "abc"))
+
+
+def test_work_counts_the_same_whether_or_not_plugins_are_timed(cluster, monkeypatch):
+    def work_when_sampled_every(seconds):
+        monkeypatch.setattr(plugin_timer, "SAMPLE_SECONDS", seconds)
+        return [work_of(cluster, pod("web")) for _ in range(3)][-1]
+
+    assert work_when_sampled_every(0) == work_when_sampled_every(math.inf)
 
 
 @pytest.mark.parametrize("node_name", ["a", None], ids=["an event", "a decision"])
