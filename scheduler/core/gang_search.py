@@ -47,7 +47,7 @@ class _Pass(NamedTuple):
 class _Miss(NamedTuple):
     """Why a member found no node."""
 
-    reasons: Callable[[], Mapping[str, int]]
+    reasons: Mapping[str, int]
     reason: str = UNSCHEDULABLE
 
 
@@ -209,7 +209,7 @@ class Search:
         self._left_out = list(missed)
         if missed and not way.evicts and len(draft) > self.most_placed and (way.thorough or self.most_placed >= 0):
             miss = next(iter(missed.values()))
-            by_count = sorted(miss.reasons().items(), key=lambda each: (-each[1], each[0]))
+            by_count = sorted(miss.reasons.items(), key=lambda each: (-each[1], each[0]))
             self.most_placed = len(draft)
             self.obstacle = Condition(miss.reason, ", ".join(text for text, count in by_count if count) or NO_NODES)
 
@@ -266,7 +266,7 @@ class Search:
                 wait = self._wait(pod, diagnosis) if staying else None
                 proposal = (wait or self._propose(pod, diagnosis)) if way.evicts else None
                 if proposal is None or (staying and proposal.evicts):
-                    return _Miss(verdict.reasons)
+                    return _Miss(verdict.reasons())
                 step = Step(entry, profile, proposal.node_name, proposal, {each.uid: each for each in proposal.victims})
             if (refusal := self.draft.add(step)) is None:
                 return None
@@ -274,7 +274,7 @@ class Search:
         except PluginError as error:
             failure = Condition(SCHEDULER_ERROR, f"pod {pod.name}: {error}")
         self.met_a_fault = True
-        return _Miss(lambda: {failure.message: 1}, failure.reason)
+        return _Miss({failure.message: 1}, failure.reason)
 
     def _choose(self, profile: Profile, pod: Pod, feasible: NodeView, way: _Pass) -> str:
         if len(feasible) == 1:

@@ -1,11 +1,14 @@
 """Gangs whose members differ or depend on each other, where one greedy pass is not enough."""
 
+import gc
+
 import pytest
 
 from e2e.builders import HOSTNAME, ZONE, claimed, node, pod, pod_affinity, pod_anti_affinity, pod_term, spread
 from e2e.gangs.builders import GPU, LABEL, gang, member, members, pod_group
 from e2e.volumes import builders as v
 from scheduler.core import gangs
+from scheduler.core.filtering import Verdict
 from tests.gangs.looking import placed, said
 from tests.sample_plugins import plugin, with_args
 from tests.volumes.test_binding import requests
@@ -158,3 +161,12 @@ def test_room_that_is_freed_during_a_trial_is_not_missed(cluster, monkeypatch):
     cluster.delete("old")
     cluster.advance(1)
     assert len(placed(cluster, "g")) == 4
+
+
+def test_trial_keeps_no_arrays_for_each_member_that_found_no_node(cluster, monkeypatch):
+    monkeypatch.setattr(gangs, "SLICE_SECONDS", -1)
+    gc.collect()
+    cluster.add(node("a"), *gang("g", 40, cpu="30"))
+    cluster.advance(0.3)
+    assert not cluster.condition("g-0")
+    assert sum(type(each) is Verdict for each in gc.get_objects()) < 5
