@@ -7,7 +7,7 @@ never wait for each other, and a gang's time runs from the first room that it ho
 
 import heapq
 import math
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence, Set
 from typing import NamedTuple
 
 import numpy as np
@@ -32,6 +32,7 @@ class Ticket(NamedTuple):
     members: Sequence[Entry]  # the hardest first
     needed: int
     hold_seconds: float
+    cramped_nodes: Set[str]  # room held there would tie the gang to a domain that is too small for it
 
 
 class Holds:
@@ -85,11 +86,12 @@ class Holds:
             return
         for gang in [gang for gang in self._line if not gang.waiting]:
             self.leave(gang)
-        nodes, self._opened = NodeView(self._state.cluster).named(self._opened), set()
+        opened, self._opened = self._opened, set()
         hopeful = (gang for gang in self._line if self._seconds_left(gang) > 0)
         for gang in heapq.nsmallest(MAX_OFFERS, hopeful, key=lambda gang: self._line[gang].rank):
             if self._holder not in (None, gang) and not self._is_ahead(gang):
                 continue
+            nodes = NodeView(self._state.cluster).named(opened - self._line[gang].cramped_nodes)
             if self._offer(gang, nodes) or gang is self._holder:
                 return
 

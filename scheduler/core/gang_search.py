@@ -103,6 +103,17 @@ class Search:
         pod = step.entry.pod
         return self._state.still_fits(step.profile, pod, step.node_name, self._nominees_ahead_of(pod))
 
+    def cramped_nodes(self) -> set[str]:
+        """Those whose domain is too small for the largest tie even when empty, provided that another domain is not."""
+        tie = max(shapes.affinity_ties(self._pods), key=lambda each: len(each.followers), default=None)
+        if tie is None:
+            return set()
+        nodes = self._nodes
+        codes = nodes.label_codes(tie.topology_key)
+        most = shapes.most_that_fit(tie.followers, nodes.without(nodes.residents()), self._resources, codes)
+        roomy = (most[codes] >= len(tie.followers) - self._slack) & nodes.has_label(tie.topology_key)
+        return {node.name for node in nodes.where(~roomy)} if roomy.any() else set()
+
     @property
     def _nodes(self) -> NodeView:
         return NodeView(self._state.cluster)

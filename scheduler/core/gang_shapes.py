@@ -35,7 +35,7 @@ class Tie(NamedTuple):
     followers: list[Pod]
 
 
-def ties_among(pods: Sequence[Pod]) -> Iterator[Tie]:
+def affinity_ties(pods: Sequence[Pod]) -> Iterator[Tie]:
     holders = defaultdict(list)
     for pod in pods:
         for term in pod.affinity_terms:
@@ -44,6 +44,10 @@ def ties_among(pods: Sequence[Pod]) -> Iterator[Tie]:
     for term, followers in holders.items():
         if anchors := {pod.uid for pod in pods if term.selector.matches(pod.labels)}:
             yield Tie(term.topology_key, anchors, followers)
+
+
+def ties_among(pods: Sequence[Pod]) -> Iterator[Tie]:
+    yield from affinity_ties(pods)
     # The first user of a claim may fix where its volume is.
     for claim, users in Counter(claim for pod in pods for claim in pod.volumes.claims).most_common(1):
         sharers = [pod for pod in pods if claim in pod.volumes.claims]

@@ -321,7 +321,7 @@ class Gangs:
         search.draft.lift()
         turn_seconds = TURN_FACTOR * (self._clock() - trial.started_at)
         gang.turn_at = self._last_turn_at = max(self._last_turn_at, trial.started_at) + turn_seconds
-        ticket = Ticket(gang.rank, search.order, trial.needed, trial.terms.hold_seconds)
+        ticket = Ticket(gang.rank, search.order, trial.needed, trial.terms.hold_seconds, search.cramped_nodes())
         hold_seconds = self._holds.join(gang, ticket, has_room=bool(search.stayers))
         if no_preemption and no_preemption.message:
             condition = condition._replace(message=f"{condition.message}. {no_preemption.message}")

@@ -1,7 +1,7 @@
 """The one exception to "a gang that doesn't fit holds nothing", and members whose binds fail."""
 
-from e2e.builders import node, pod
-from e2e.gangs.builders import gang, member
+from e2e.builders import ZONE, node, pod, pod_affinity, pod_term
+from e2e.gangs.builders import LABEL, gang, member
 from scheduler.core import gang_news
 from tests.gangs.looking import enter_phase, held, placed, said, status
 from tests.sample_plugins import plugin
@@ -82,6 +82,27 @@ def test_gang_that_has_no_use_for_the_room_does_not_keep_the_next_from_it(cluste
     wait_in_line(cluster, *gang("big", 8))
     cluster.add(node("a"))
     assert held(cluster, "big") == ["a"] * 4
+
+
+def self_affine_gang_behind_full_nodes(cluster):
+    for name in ("a0", "b0", "b1"):
+        cluster.add(node(name, labels={ZONE: name[0]}), pod(f"on-{name}", cpu="4", node=name))
+    wait_in_line(cluster, *gang("g", 2, cpu="4", affinity=pod_affinity(pod_term({LABEL: "g"}, ZONE))))
+
+
+def test_self_affine_gang_spends_no_hold_on_a_domain_that_is_too_small(cluster):
+    self_affine_gang_behind_full_nodes(cluster)
+    for name in ("a0", "b0", "b1"):
+        cluster.delete(f"on-{name}")
+        wait_in_line(cluster, pod(f"after-{name}", cpu="4"))
+    assert sorted(placed(cluster, "g").values()) == ["b0", "b1"]
+
+
+def test_self_affine_gang_holds_nodes_that_join_a_small_domain(cluster):
+    self_affine_gang_behind_full_nodes(cluster)
+    for name in ("c0", "c1"):
+        wait_in_line(cluster, node(name, labels={ZONE: "c"}), pod(f"after-{name}", cpu="4"))
+    assert sorted(placed(cluster, "g").values()) == ["c0", "c1"]
 
 
 def test_gang_that_is_no_longer_complete_lets_go(cluster):
