@@ -76,6 +76,8 @@ def simulate(
         raise typer.BadParameter("--kubeconfig and --context have no effect without --live")
     if len(config or ()) > 2:
         raise typer.BadParameter("can be given once, or twice to compare", param_hint="--config")
+    if report and report.suffix.lower() in (".yaml", ".yml", ".json", ".py"):
+        raise typer.BadParameter("writes a page, and would overwrite an input: name a FILE.html", param_hint="--report")
 
     from scheduler.cli.simulate_session import Session, write_json
 

@@ -12,7 +12,7 @@ from scheduler.framework import CPU, HOSTNAME, MEMORY, POD, PODS, Json, format_a
 from scheduler.model.resources import amounts
 from scheduler.offline.inventory import Inventory
 from scheduler.offline.kinds import LIMIT_RANGE, PRIORITY_CLASS, RUNTIME_CLASS, Limit, PriorityClass, merged
-from scheduler.offline.shapes import POD_SHAPE, refuse_unknown_fields
+from scheduler.offline.shapes import POD_SHAPE, REQUIRED, refuse_unknown_fields
 
 _SYSTEM_PRIORITIES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
 _DEFAULT_TOLERATIONS = [
@@ -20,7 +20,6 @@ _DEFAULT_TOLERATIONS = [
     for name in ("not-ready", "unreachable")
 ]
 _GROUPS = ("containers", "initContainers")
-_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
 
@@ -147,7 +146,7 @@ def with_label_keys(spec: Json, labels: Json) -> Json:
 
     affinity = {
         side: {
-            _REQUIRED: [resolved(term) for term in rules.get(_REQUIRED, ())],
+            REQUIRED: [resolved(term) for term in rules.get(REQUIRED, ())],
             _PREFERRED: [w | {"podAffinityTerm": resolved(w["podAffinityTerm"])} for w in rules.get(_PREFERRED, ())],
         }
         for side, rules in spec["affinity"].items()

@@ -10,10 +10,9 @@ import numpy as np
 from scheduler.framework import PREFER_NO_SCHEDULE, Json, Node, NodeView, Pod, Requested, format_amount, untolerated
 from scheduler.model.resources import CPU, is_extended
 from scheduler.offline.results import Suggestion
-from scheduler.offline.shapes import POD_SHAPE
+from scheduler.offline.shapes import POD_SHAPE, REQUIRED
 from scheduler.offline.snapshot import Member
 
-_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _CORDON = "node.kubernetes.io/unschedulable"
 MAX_TAINTS = 8
 
@@ -42,11 +41,11 @@ def changes_to_pod(member: Member, nodes: NodeView) -> Iterator[Options]:
     for key, value in pod.node_selector.items():
         yield one(f"Remove {key}={value} from nodeSelector", {"nodeSelector": {key: None}})
     if pod.node_affinity.required and not member.tied_to_node:
-        yield one("Remove the required node affinity", {"affinity": {"nodeAffinity": {_REQUIRED: None}}})
+        yield one("Remove the required node affinity", {"affinity": {"nodeAffinity": {REQUIRED: None}}})
     for side, words in (("podAffinity", "affinity"), ("podAntiAffinity", "anti-affinity")):
-        terms = spec.get("affinity", {}).get(side, {}).get(_REQUIRED, [])
+        terms = spec.get("affinity", {}).get(side, {}).get(REQUIRED, [])
         for index, term in enumerate(terms):
-            patch_ = {"affinity": {side: {_REQUIRED: _replaced(terms, index) or None}}}
+            patch_ = {"affinity": {side: {REQUIRED: _replaced(terms, index) or None}}}
             yield one(f"Remove the required pod {words} over {term['topologyKey']}, or make it preferred", patch_)
     for index, constraint in enumerate(pod.spread_constraints):
         if constraint.required:

@@ -14,6 +14,8 @@ from typing_extensions import TypedDict
 from scheduler.framework import Json, LabelSelector, Quantity, nearest
 from scheduler.offline.kinds import WORKLOADS
 
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+
 _STRICT = ConfigDict(strict=True, defer_build=True)
 
 

@@ -8,10 +8,9 @@ from pydantic_core import to_json
 from scheduler.framework import Json, Kind
 from scheduler.offline.inventory import Item
 from scheduler.offline.kinds import DAEMON_SET, DEPLOYMENT, JOB, REPLICA_SET, STATEFUL_SET, Workload, merged
-from scheduler.offline.shapes import CLAIM_SHAPE, HEADER
+from scheduler.offline.shapes import CLAIM_SHAPE, HEADER, REQUIRED
 from scheduler.offline.snapshot import TEMPLATE_HASH, Member, Snapshot
 
-_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _JOB_INDEX = "batch.kubernetes.io/job-completion-index"
 _DAEMON_TOLERATIONS = {
     "not-ready": "NoExecute",
@@ -105,7 +104,7 @@ class PodTemplate:
 def pinned(spec: Json, node_name: str) -> Json:
     """The spec as the DaemonSet controller ties it to one node."""
     term = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node_name]}]}
-    return merged(spec, {"nodeName": None, "affinity": {"nodeAffinity": {_REQUIRED: {"nodeSelectorTerms": [term]}}}})
+    return merged(spec, {"nodeName": None, "affinity": {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": [term]}}}})
 
 
 def _as_daemon(spec: Json) -> Json:

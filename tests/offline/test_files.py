@@ -189,6 +189,12 @@ def test_too_many_pods_in_all_are_refused_before_any_is_made(berth, monkeypatch)
     assert "default/two: spec.replicas: 300,000 would make more than" in berth.refusal("simulate", "-f", objects)
 
 
+def test_a_report_does_not_overwrite_an_input(berth, tmp_path):
+    (kept := tmp_path / "cluster.json").write_text(text := json.dumps(b.node("a")))
+    assert "--report" in berth.refusal("simulate", "-f", kept, "--report", kept)
+    assert kept.read_text() == text
+
+
 def test_missing_input_is_bad_input(berth, tmp_path):
     assert "absent.yaml: No such file" in berth.refusal("simulate", "-f", tmp_path / "absent.yaml")
     assert "the input has no nodes" in berth.refusal("simulate", "-f", [b.pod("p")])
