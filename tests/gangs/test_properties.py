@@ -1,6 +1,7 @@
 """Competing gangs amid deletions, failing binds, lagging watches and restarts.
 
-Every pod asks for whole CPUs, and a gang's members are alike, so whether the rest of a gang fits is plain arithmetic.
+Every pod asks for whole CPUs, and for too little memory to matter. A gang's members ask for the same CPUs, or each for
+1, 2 or 4. Either way each size divides the larger ones, so placing the largest first tells exactly whether they fit.
 """
 
 from collections import Counter
@@ -19,15 +20,33 @@ CPUS = 4
 CALM_SECONDS = 200
 
 
+def cpus_of(each):
+    return each.requests.actual["cpu"] // 1000
+
+
+def fit(needed, pods, free):
+    """Whether so many of the pods fit on nodes with these free CPUs."""
+    free = list(free)
+    for cpus in reversed(sorted(map(cpus_of, pods))[:needed]):
+        free.sort()
+        if not free or free[-1] < cpus:
+            return False
+        free[-1] -= cpus
+    return len(pods) >= needed
+
+
 class Story:
-    def __init__(self, cluster, seed, *, faults):
-        self.cluster, self.random, self.faults = cluster, Random(seed), faults
+    def __init__(self, cluster, seed, *, faults, unlike):
+        self.cluster, self.random, self.faults, self.unlike = cluster, Random(seed), faults, unlike
         self.names = (f"n{index}" for index in count())
         self.groups = {}  # name to (minMember, its members' arguments)
         self.shaken = set()  # the groups that have lost a member
 
     def pods(self):
         return [parse_pod(raw) for raw in self.cluster.all().values()]
+
+    def members(self, group):
+        return [each for each in self.pods() if each.labels.get(LABEL) == group]
 
     def add_node(self):
         if len(self.cluster.all("Node")) < 4:
@@ -37,14 +56,18 @@ class Story:
         name, size, random = next(self.names), self.random.randint(2, 5), self.random
         self.groups[name] = size, {"cpu": str(random.randint(1, 3)), "priority": random.choice([0, 0, 0, 1])}
         objects = [pod_group(name, size, scheduleTimeoutSeconds=random.choice([0, 3, 10]))]
-        objects += [self.member_of(name) for _ in range(size + (random.random() < 0.2))]
+        if self.unlike:  # with a member to spare, the search is not exact
+            asks = [(random.choice("1124"), random.choice(["64Mi", "256Mi"])) for _ in range(size)]
+            objects += [self.member_of(name, cpu=cpu, memory=memory) for cpu, memory in asks]
+        else:
+            objects += [self.member_of(name) for _ in range(size + (random.random() < 0.2))]
         random.shuffle(objects)
         for each in objects:
             self.cluster.add(each)
             self.cluster.advance(random.choice([0, 0, 0.01]))
 
-    def member_of(self, group):
-        return member(next(self.names), group, **self.groups[group][1])
+    def member_of(self, group, **own):
+        return member(next(self.names), group, **self.groups[group][1] | own)
 
     def add_pod(self):
         self.cluster.add(pod(next(self.names), cpu=str(self.random.randint(1, 2))))
@@ -56,11 +79,11 @@ class Story:
             if group := lost.labels.get(LABEL):
                 self.shaken.add(group)
                 self.cluster.advance(self.random.choice([0, 0.01, 2]))
-                self.cluster.add(self.member_of(group))
+                self.cluster.add(self.member_of(group, cpu=str(cpus_of(lost))))
 
     def end_gang(self, group=None):
         if group := group or self.random.choice([None, *self.groups]):
-            self.cluster.delete(*(each.name for each in self.pods() if each.labels.get(LABEL) == group))
+            self.cluster.delete(*(each.name for each in self.members(group)))
             self.cluster.delete(group, kind="PodGroup")
             del self.groups[group]
 
@@ -102,7 +125,7 @@ class Story:
         free = dict.fromkeys(self.cluster.all("Node"), CPUS)
         for each in self.pods():
             if each.node_name:
-                free[each.node_name] -= each.requests.actual["cpu"] // 1000
+                free[each.node_name] -= cpus_of(each)
         return free
 
     def check(self):
@@ -114,8 +137,8 @@ class Story:
                 assert each.condition and not each.nominated_node, each.name
                 group = each.labels.get(LABEL)
                 needed = max(self.groups[group][0] - bound[group], 1) if group else 1
-                room = sum(cpus * 1000 // each.requests.actual["cpu"] for cpus in free.values())
-                assert pending[group] < needed or room < needed, f"{each.name} waits although there is room"
+                peers = [peer for peer in self.members(group) if not peer.node_name] if group else [each]
+                assert not fit(needed, peers, free.values()), f"{each.name} waits although there is room"
         for group, (size, _) in self.groups.items():
             assert self.faults or group in self.shaken or not 0 < bound[group] < size, f"{group} is partly placed"
         roster = self.cluster.engine.state.roster
@@ -130,11 +153,10 @@ class Story:
             self.check()
             pods, nodes = self.pods(), len(self.cluster.all("Node"))
             bound = Counter(each.labels[LABEL] for each in pods if each.node_name)
-            exist = Counter(each.labels[LABEL] for each in pods)
             over = [
                 group
-                for group, (size, arguments) in self.groups.items()
-                if bound[group] >= size or min(exist[group], nodes * (CPUS // int(arguments["cpu"]))) < size
+                for group, (size, _) in self.groups.items()
+                if bound[group] >= size or not fit(size, self.members(group), [CPUS] * nodes)
             ]
             # A gang whose member was deleted can lose that room to another, and is its own controller's to restart.
             over = over or [group for group in self.groups if group in self.shaken and bound[group]]
@@ -144,11 +166,11 @@ class Story:
 
 
 @pytest.mark.parametrize("faults", [False, True], ids=["calm", "faults"])
-@pytest.mark.parametrize("seed", range(30))
-def test_no_deadlock_and_no_gang_waits_while_there_is_room(cluster, monkeypatch, seed, faults):
+@pytest.mark.parametrize(("seed", "unlike"), [(seed, seed >= 30) for seed in range(45)])
+def test_no_deadlock_and_no_gang_waits_while_there_is_room(cluster, monkeypatch, seed, unlike, faults):
     if seed % 3 == 0:
         monkeypatch.setattr(gangs, "SLICE_SECONDS", -1)
-    story = Story(cluster, seed, faults=faults)
+    story = Story(cluster, seed, faults=faults, unlike=unlike)
     story.run()
     story.check()
     story.drain()
