@@ -57,20 +57,34 @@ class Matcher:
         claims = filter(None, map(self._storage.claim, pod.volumes.claims))
         return sorted(filter(self._storage.waits_for_consumer, claims), key=lambda claim: claim.size)
 
-    def match(self, claims: Sequence[Claim], nodes: NodeView) -> Match:
+    def match(self, pod: Pod, claims: Sequence[Claim], nodes: NodeView) -> Match:
         for catalog in filter(None, map(self._supply.unclaimed, {claim.class_name for claim in claims})):
             catalog.tidy(len(nodes.cluster))
-        return self._match(claims, nodes, self._ahead(claims, nodes.shared))
+        nominee = self._handle.nominee(pod.uid) if nodes.shared else None
+        return self._match(claims, nodes, self._ahead(claims, nodes.shared, nominee.node_name if nominee else ""))
 
     def plans(self, pod: Pod, node_name: str) -> list[Plan] | None:
         """What the pod's unbound claims would get on a node, or None if one of them would get nothing."""
         claims = self.unbound_claims(pod)
         nominees = self._handle.nominees_ahead_of(pod) if claims else None
-        return self._plans(claims, node_name, self._ahead(claims, nominees))
+        return self._plans(claims, node_name, self._ahead(claims, nominees, node_name))
 
-    def _ahead(self, claims: Sequence[Claim], nominees: PodSet | None) -> dict[ClaimKey, Plan]:
-        """Nominees choose first, or a preemptor would find its volume gone once its victims were."""
-        ahead: dict[ClaimKey, Plan] = {}
+    def _ahead(self, claims: Sequence[Claim], nominees: PodSet | None, own_node: str) -> dict[ClaimKey, Plan]:
+        """Nominees choose first, or a preemptor would find its volume gone once its victims were.
+
+        If that leaves the claims nothing on their pod's own node, they go first, provided that no nominee loses by it.
+        """
+        ahead = self._serve(nominees, claims, ())
+        if ahead and own_node and self._plans(claims, own_node, ahead) is None:
+            others = [claim for claim in claims if claim.key not in ahead]
+            after = self._serve(nominees, claims, self._plans(others, own_node, {}) or ())
+            if ahead.keys() <= after.keys():
+                return {key: after[key] for key in ahead}
+        return ahead
+
+    def _serve(self, nominees: PodSet | None, claims: Sequence[Claim], first: Iterable[Plan]) -> dict[ClaimKey, Plan]:
+        """The plans that go first, and then those of the nominees that compete with the claims."""
+        ahead = {plan.claim.key: plan for plan in first}
         keys, classes = {claim.key for claim in claims}, {claim.class_name for claim in claims}
         users = nominees[nominees.weights(Requested(VOLUME_USES)) > 0] if nominees else ()
         for nominee in sorted(users, key=lambda pod: (-pod.priority, pod.key)):

@@ -58,7 +58,7 @@ class VolumeBinding(FilterPlugin, ReservePlugin, PreBindPlugin):
             return
         yield from self._judge_bound(pod, nodes)
         if claims := self._matcher.unbound_claims(pod):
-            match = self._matcher.match(claims, nodes)
+            match = self._matcher.match(pod, claims, nodes)
             yield Rejection(match.no_volume, NO_VOLUME)
             yield Rejection(match.no_room, "node(s) did not have enough free storage")
 

@@ -373,6 +373,25 @@ def test_nominee_keeps_its_volume_from_a_pod_that_can_do_with_a_larger_one(clust
     assert [request.name for request in cluster.requests("patch")] == ["on-b"]
 
 
+@pytest.mark.parametrize("names", ["xy", "yx"])
+def test_nominees_of_equal_priority_are_both_served_if_they_can_be(cluster, names):
+    picky, easy = names
+    cluster.add(node("a"), node("b"), LOCAL, claim(picky, "local"), claim(easy, "local"))
+    cluster.add(v.volume("anywhere", "local"), local_volume("on-b", "local", "b", "2Gi"))
+    cluster.add(user(easy, scheduler="other") | {"status": {"nominatedNodeName": "b"}})
+    cluster.add(user(picky, nodeSelector={HOSTNAME: "a"}) | {"status": {"nominatedNodeName": "a"}})
+    cluster.settle()
+    assert requests(cluster) == {picky: "anywhere"}
+
+
+def test_nominee_does_not_choose_first_at_another_s_expense(cluster):
+    cluster.add(node("a"), node("b"), LOCAL, claim("x", "local"), claim("y", "local"), v.volume("anywhere", "local"))
+    cluster.add(user("y", scheduler="other") | {"status": {"nominatedNodeName": "b"}})
+    cluster.add(user("x") | {"status": {"nominatedNodeName": "a"}})
+    cluster.settle()
+    assert NO_VOLUME in cluster.condition("x").message
+
+
 def test_in_tree_volume_is_found_by_its_drivers_zone_label_on_a_migrated_node(cluster):
     old_zone = v.on("failure-domain.beta.kubernetes.io/zone", "east")
     cluster.add(*v.bound_pair(v.volume("db", source={"awsElasticBlockStore": {"volumeID": "vol-1"}}, terms=old_zone)))
