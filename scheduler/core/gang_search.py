@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scheduler.cache.pod_set import PodSet
-from scheduler.cache.view import NodeView
+from scheduler.cache.view import NodeView, nominees_ahead_of
 from scheduler.core import gang_shapes as shapes
 from scheduler.core.filtering import Diagnosis, Verdict
 from scheduler.core.gang_draft import Draft, Step
@@ -28,6 +28,7 @@ from scheduler.framework import Plugin, PreemptionPlugin, Proposal, Remedy, Wait
 from scheduler.model.pod import Condition, Pod
 
 NOT_ENOUGH = Remedy("preemption: evictions would not make room for the whole gang.", awaits_changes=False)
+_LOWEST_PRIORITY = -(2**31)
 
 
 def met_an_error(entry: Entry) -> bool:
@@ -101,7 +102,9 @@ class Search:
 
     def still_fits(self, step: Step) -> bool:
         pod = step.entry.pod
-        return self._state.still_fits(step.profile, pod, step.node_name, self._nominees_ahead_of(pod))
+        if self._state.still_fits(step.profile, pod, step.node_name, self._nominees_ahead_of(pod)):
+            return True
+        return bool(step.proposal and not step.proposal.victims) and self._still_waits(step)
 
     def cramped_nodes(self) -> set[str]:
         """Those whose domain is too small for the largest tie even when empty, provided that another domain is not."""
@@ -270,6 +273,7 @@ class Search:
         try:
             verdict, nominees = self._judge(pod, nodes)
             if feasible := verdict.feasible:
+                feasible = feasible if way.packs else self._unclaimed(profile, pod, feasible, nominees)
                 step = Step(entry, profile, self._choose(profile, pod, feasible, way))
             else:
                 nominated = entry.status.nominated_node if staying else ""
@@ -286,6 +290,13 @@ class Search:
             failure = Condition(SCHEDULER_ERROR, f"pod {pod.name}: {error}")
         self.met_a_fault = True
         return _Miss({failure.message: 1}, failure.reason)
+
+    def _unclaimed(self, profile: Profile, pod: Pod, feasible: NodeView, ahead: PodSet | None) -> NodeView:
+        """The nodes where the pod leaves lesser nominees their room, if any: they may have evicted for it."""
+        everyone = nominees_ahead_of(self._state.cluster, pod._replace(priority=_LOWEST_PRIORITY))
+        if len(feasible) == 1 or len(everyone or ()) == len(ahead or ()):
+            return feasible
+        return Verdict(profile, pod, feasible, everyone).feasible or feasible
 
     def _choose(self, profile: Profile, pod: Pod, feasible: NodeView, way: _Pass) -> str:
         if len(feasible) == 1:
@@ -314,6 +325,16 @@ class Search:
         self._room_is_coming = True
         self.plugins |= {plugin, *diagnosis.plugins}
         return Proposal(diagnosis.nominated_node, (), False, lambda _: remedy)
+
+    def _still_waits(self, step: Step) -> bool:
+        """Plugins look at the cache itself, so the member leaves it while they are asked."""
+        cluster, pod = self._state.cluster, step.entry.pod
+        cluster.remove_resident(pod.uid)
+        try:
+            verdict, nominees = self._judge(pod, self._nodes.named([step.node_name]))
+            return self._wait(pod, Diagnosis(step.profile, pod, verdict, nominees, step.node_name)) is not None
+        finally:
+            cluster.set_resident(pod._replace(node_name=step.node_name))
 
     def _propose(self, pod: Pod, diagnosis: Diagnosis) -> Proposal | None:
         for plugin in self._preemptors(pod):

@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from scheduler.cache.view import NodeView
 from scheduler.core.cycle import FollowUp
+from scheduler.core.gang_evictions import Evictions
 from scheduler.core.gang_holds import Holds, Ticket
 from scheduler.core.gang_roster import Gang
 from scheduler.core.gang_search import Search, met_an_error
@@ -70,6 +71,7 @@ class Gangs:
         self._metrics = metrics
         self._clock = clock
         self._random = random
+        self._evictions = Evictions(state)
         self._trial: _Trial | None = None
         self._last_turn_at = -math.inf
         if self.plugin:
@@ -281,6 +283,7 @@ class Gangs:
         self._disband(trial.gang)
         for entry in trial.members:
             self._queue.take(entry)
+        self._evictions.make_way(trial.gang, draft.steps.values())
         placements = draft.assume(trial.started_at)
         self._drop_nominations(others)
         for entry in others:
@@ -302,12 +305,13 @@ class Gangs:
         for entry in trial.members:
             node_name = steps[entry.pod.uid].node_name if entry.pod.uid in steps else ""
             self._outcomes.failed(entry, Condition(UNSCHEDULABLE, message), trial.started_at, nominated_node=node_name)
+        self._evictions.make_way(trial.gang, steps.values())
         for step in steps.values():
             self._state.displace_nominees(step.entry.pod, step.node_name, spared=trial.gang.waiting)
         alarms = [each.retry_seconds for each in remedies.values() if each.retry_seconds is not None]
         recalled_a_pod = self._state.disturbances != disturbances
         self._park_after(trial, 0 if recalled_a_pod else min(alarms, default=None))
-        return [FollowUp(e, e.status.nominated_node, remedy.action) for e, remedy in remedies.items() if remedy.action]
+        return [self._evictions.follow_up(entry, each.action) for entry, each in remedies.items() if each.action]
 
     def _adopt(self, entry: Entry, proposal: Proposal, victims: Set[str]) -> Remedy:
         """A failure must not keep the actions of the proposals before it from being run."""

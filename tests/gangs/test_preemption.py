@@ -1,9 +1,12 @@
 """Gangs as preemptors and as victims. Nodes have 4 CPUs."""
 
+import pytest
+
 from e2e.builders import ZONE, node, pod, pod_affinity, pod_term
 from e2e.gangs.builders import LABEL, gang, member, members, pod_group
 from tests.gangs.looking import held, placed, said
 from tests.preemption.pods import HIGH, LOW, MID, WEB, budget, configured, nodes, outcome, pending, running
+from tests.sample_plugins import plugin
 
 
 def victims(cluster):
@@ -107,6 +110,46 @@ def test_gang_that_loses_a_member_gives_up_its_nominations(cluster):
     cluster.delete("g-0")
     cluster.add(pod("small", cpu="4"))
     assert held(cluster, "g") == [] and "small" in cluster.placements()
+
+
+def test_higher_gang_with_room_elsewhere_leaves_the_room_that_another_evicted_for(cluster):
+    cluster.add(*nodes("abc"), *(running(f"on-{name}", name, LOW, 4) for name in "abc"), node("small", cpu="2"))
+    cluster.add(*gang("g", 3, cpu="4", priority=MID))
+    assert len(victims(cluster)) == 3
+    cluster.delete("on-a")
+    cluster.add(*gang("high", 2, priority=HIGH))
+    assert set(placed(cluster, "high").values()) == {"small"}
+    cluster.finish_deletions()
+    assert len(placed(cluster, "g")) == 3
+
+
+@pytest.mark.parametrize("stalled", ["status", "patch"])
+@pytest.mark.parametrize(("spare", "evicted"), [("", set()), ("d", {"x", "y", "z"})])
+def test_unsent_evictions_go_on_only_if_a_gang_that_lost_room_has_a_new_plan(cluster, stalled, spare, evicted):
+    cluster.add(*nodes("abc"), running("x", "a", LOW, 4), running("y", "b", LOW, 4))
+    cluster.add(*(each for name in spare for each in (node(name), running("z", name, LOW + 1, 4))))
+    cluster.hold(stalled)
+    cluster.add(*gang("g", 3, cpu="4", priority=MID))
+    cluster.settle()
+    cluster.add(*gang("high", 2, priority=HIGH))
+    assert set(placed(cluster, "high").values()) == {"c"}
+    cluster.release()
+    assert victims(cluster) == evicted
+    cluster.finish_deletions()
+    assert len(placed(cluster, "g")) == len(evicted)
+
+
+def test_unsent_evictions_stop_before_a_displaced_gang_is_tried_again(cluster):
+    cluster.start(plugins=[plugin("Slow", reserve=lambda *_: cluster.spend(0.05))])
+    cluster.add(*nodes("abc"), *(running(f"on-{name}", name, LOW, 4) for name in "abc"))
+    cluster.hold("patch")
+    cluster.add(*gang("g", 3, cpu="4", priority=MID))
+    cluster.settle()
+    cluster.add(*gang("high", 1, cpu="4", priority=HIGH))
+    cluster.settle()
+    cluster.release()
+    cluster.advance(5)
+    assert victims(cluster) == {f"on-{cluster.nomination('high-0')}"}
 
 
 def running_gang(minimum, *node_names):

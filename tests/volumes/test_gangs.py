@@ -4,6 +4,7 @@ import pytest
 
 from e2e.builders import claimed, node, pod
 from e2e.volumes import builders as v
+from scheduler.core import gangs
 from tests.gangs.test_search import member, pod_group
 from tests.volumes.test_limits import bound
 
@@ -45,4 +46,18 @@ def test_gang_evicts_no_more_while_its_victims_volumes_detach(cluster, names, li
         cluster.delete(v.attachment(victim, victim[0]))
     cluster.settle()
     assert nominations.items() <= cluster.placements().items()
+    assert len(cluster.requests("delete")) == 2
+
+
+@pytest.mark.parametrize(("names", "limit"), [("ab", 1), ("a", 2)])
+def test_paused_trial_ends_although_its_members_wait_for_volumes_to_detach(cluster, monkeypatch, names, limit):
+    for name in names:
+        add_full_node(cluster, name, limit=limit)
+    add_gang_of_two(cluster)
+    monkeypatch.setattr(gangs, "SLICE_SECONDS", -1)
+    cluster.finish_deletions()
+    for index in range(500):
+        cluster.patch("a", {"metadata": {"labels": {"beat": str(index)}}}, kind="Node")
+        cluster.advance(0.01)
+    assert "waiting for volumes to detach" in cluster.condition("x").message
     assert len(cluster.requests("delete")) == 2
