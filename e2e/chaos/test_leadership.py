@@ -98,6 +98,17 @@ def test_leader_whose_renewals_hang_stops_before_its_lease_ends(cluster, proxy, 
 
 
 @slow
+def test_leader_whose_watches_stay_down_makes_way(proxy, pair, burst):
+    leader, standby = pair()
+    with burst.halfway():
+        proxy.inject(p.watches, p.drop)
+        proxy.cut(p.watches)
+    wait_until(lambda: leads(standby), what="the standby to lead", timeout=3 * LEASE_SECONDS + LENIENT_SECONDS)
+    assert not leads(leader)
+    burst.check(standby)
+
+
+@slow
 def test_standby_with_a_silent_watch_catches_up_before_it_decides(plane, cluster, proxy, start):
     cluster.add(b.node("a"), wait=False)
     leader = start(kubeconfig=plane.scheduler_kubeconfig)

@@ -23,6 +23,11 @@ class Freshness(Collector):
     def expect(self, source: str) -> None:
         self.mark_stale(source, "not listed yet")
 
+    @property
+    def stale_seconds(self) -> float:
+        """How long the source that went stale first has been so."""
+        return max((time.monotonic() - since for since in self._stale_since.values() if since), default=0)
+
     def mark_fresh(self, source: str) -> None:
         if self.stale.pop(source, None) is not None:
             self._stale_since[source] = None

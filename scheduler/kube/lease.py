@@ -45,12 +45,13 @@ class Lease:
         self.held = False
         client.write_deadline = -math.inf
 
-    async def run(self) -> None:
+    async def run(self, is_fit: Callable[[], bool]) -> None:
+        """A replica that is not fit to lead neither takes the Lease nor renews it."""
         while True:
             period = self._settings.retry_period
             await asyncio.sleep(period if self.held and not self.failure else min(period, STANDBY_SECONDS))
             try:
-                await self.try_to_hold()
+                await (self.try_to_hold() if is_fit() else self._look())
                 self.failure = ""
             except ApiError as error:
                 if str(error) != self.failure:
@@ -74,6 +75,12 @@ class Lease:
             self.held = True
             log.info("Became the leader", identity=self._identity)
             self._on_change()
+
+    async def _look(self) -> None:
+        """Keeps counting a rival's term, so that it need not be waited out again later."""
+        with self._client.errors():
+            async with asyncio.timeout(self._settings.renew_deadline / 2):
+                await self._read()
 
     async def release(self) -> None:
         """To be called once `run` has been stopped."""

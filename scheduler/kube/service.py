@@ -57,6 +57,7 @@ class Service:
         self._collisions = Collisions(engine)
         election = config.settings.leader_election
         self._lease = Lease(client, election, self._change_term) if election.leader_elect else None
+        self._patience_seconds = 2 * election.lease_duration
         self._freshness = freshness = Freshness(self._reconsider)
         self._operator = operator = Operator(client, freshness, engine, self._take_signals)
         self._bound = Informer(
@@ -98,7 +99,7 @@ class Service:
         ]
         async with asyncio.TaskGroup() as group:
             tasks = [group.create_task(each) for each in work]
-            leading = group.create_task(self._lease.run() if self._lease else asyncio.sleep(0))
+            leading = group.create_task(self._lease.run(self._is_fit_to_lead) if self._lease else asyncio.sleep(0))
             await self._stopping.wait()
             log.info("Stopping")
             await self._until(lambda: not (self._client.unanswered_writes or self._statuses.news), DRAIN_WRITES_SECONDS)
@@ -134,6 +135,12 @@ class Service:
     @property
     def _leads(self) -> bool:
         return self._lease is None or self._lease.held
+
+    def _is_fit_to_lead(self) -> bool:
+        """A replica that can't decide leaves the Lease to one that can."""
+        if not self._freshness.synced.is_set():
+            return self._leads
+        return self._freshness.stale_seconds < self._patience_seconds
 
     def _change_term(self) -> None:
         """A decision doesn't outlive its term: another leader may have promised the same room meanwhile."""
