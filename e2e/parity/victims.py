@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 
-from e2e.builders import container, disruption_budget, pod
+from e2e.builders import claimed, container, disruption_budget, pod
 from e2e.parity.case import NAMESPACES, POD_LABELS, generate
 from e2e.parity.dice import Dice
 from e2e.parity.judges import BerthJudge, KubeJudge
@@ -26,8 +26,11 @@ def crowded(seed):
     """Steers clear of the listed differences.
 
     No pod is terminating, all have one scheduler, and a budget allows either none of its pods or all.
+    There are no VolumeAttachments, and no two residents have one ReadWriteOncePod claim.
     """
     case, dice = generate(seed), Dice(f"{seed} victims")
+    case.objects[:] = [item for item in case.objects if item["kind"] != "VolumeAttachment"]
+    _leave_one_holder(case)
     for name in case.node_names:
         for index in range(dice.randint(0, 4)):
             labels = {"app": dice.choice(POD_LABELS["app"])}
@@ -51,6 +54,14 @@ def crowded(seed):
         status = {"observedGeneration": 1, "disruptionsAllowed": dice.pick(0, 0, 0, 999)}
         case.objects.append(disruption_budget(app, {"app": app}, namespace=NAMESPACES[0], status=status))
     return case
+
+
+def _leave_one_holder(case):
+    for claim in case.objects:
+        if claim["kind"] == "PersistentVolumeClaim" and "ReadWriteOncePod" in claim["spec"]["accessModes"]:
+            (use,) = claimed(claim["metadata"]["name"])
+            for later in [each for each in case.residents if use in each["spec"].get("volumes", ())][1:]:
+                later["spec"]["volumes"].remove(use)
 
 
 def _rank(item, priority, slots):

@@ -72,3 +72,25 @@ def test_claim_with_a_selected_node_waits_for_the_provisioner(cluster, storage):
     cluster.add(v.csi_driver(driver), claim, node("a", cpu="1"), pod("db", cpu="1", volumes=claimed("data")))
     cluster.add(pod("later", cpu="1"))
     cluster.wait_pending("later", "Insufficient cpu")
+
+
+@pytest.mark.differs("kube-scheduler looks for victims")
+def test_preemption_is_no_help_against_a_leftover_attachment(cluster, storage):
+    cluster.add(csi_node("a", {DRIVER: 1}), v.volume(storage.name("old")), attachment(storage.name("old"), "a"))
+    storage.add_bound("data")
+    cluster.add(node("a"), pod("db", volumes=claimed("data")))
+    assert "1 Preemption is not helpful" in cluster.wait_pending("db", OVER_LIMIT)
+
+
+@pytest.mark.differs("kube-scheduler takes the claim to be free once any one of its holders is gone")
+def test_one_of_two_holders_of_an_exclusive_claim_is_not_evicted(cluster, storage):
+    urgent = storage.name("urgent")
+    storage.add_bound("data", accessModes=["ReadWriteOncePod"])
+    cluster.add(priority_class(urgent, 100), node("a"), node("b"))
+    for name in "ab":
+        cluster.add(pod(f"on-{name}", node=name, volumes=claimed("data")))
+        cluster.wait_running(f"on-{name}")
+    cluster.add(pod("high", volumes=claimed("data"), priorityClassName=urgent))
+    message = cluster.wait_pending("high", "ReadWriteOncePod")
+    assert "ReadWriteOncePod" in message.partition("preemption: ")[2]
+    assert cluster.placements() == {"on-a": "a", "on-b": "b"}
