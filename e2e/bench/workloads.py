@@ -171,6 +171,9 @@ WORKLOADS = {
     "basic": Workload(Size(5000, 0, 5000), _alike()),
     # This example is the slow kind: a function that is called for every node and every pod.
     "plugin": Workload(Size(5000, 0, 5000), _alike(), berth_flags=("--plugin", EXAMPLE_PLUGINS / "maintenance.py")),
+    "plugin-declared": Workload(
+        Size(5000, 0, 5000), _alike(), berth_flags=("--plugin", EXAMPLE_PLUGINS / "cheapest.py")
+    ),
     "pinned": Workload(Size(5000, 0, 5000), _pinned),
     "spreading": Workload(
         Size(5000, 5000, 5000), _alike(labels=WEB, topologySpreadConstraints=[b.spread(WEB, ZONE)]), home=_wrapped

@@ -168,7 +168,7 @@ def _checked_mask(rejection: Rejection, nodes: NodeView) -> Mask | None:
         return None
     if not isinstance(rejection.reason, str) or np.shape(rejection.eviction_helps) not in shapes:
         raise TypeError("a rejection needs a reason in words, and `eviction_helps` for all nodes or for each")
-    return np.broadcast_to(mask, len(nodes))
+    return mask.copy() if mask.ndim else np.broadcast_to(mask, len(nodes))
 
 
 class Diagnosis:

@@ -1,6 +1,7 @@
 """A node, reduced to what scheduling reads: a heartbeat parses to an equal value."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from sys import intern
 from typing import NamedTuple
 
@@ -58,6 +59,12 @@ class _Node(Value):
     status: _Status = _Status()
 
 
+@lru_cache(maxsize=64)
+def _shared(annotations: tuple[tuple[str, str], ...]) -> Mapping[str, str]:
+    """One copy for equal nodes. A plugin that reads them on every node is bound by cache misses."""
+    return dict(annotations)
+
+
 def parse_node(raw: Json) -> Node:
     """Raises ValueError, naming the field, for a malformed node."""
     try:
@@ -67,7 +74,7 @@ def parse_node(raw: Json) -> Node:
     return Node(
         name=intern(node.metadata.name),
         labels=node.metadata.labels,
-        annotations=node.metadata.annotations,
+        annotations=_shared(tuple(node.metadata.annotations.items())),
         cordoned=node.spec.unschedulable,
         taints=tuple(Taint(taint.key, taint.value, taint.effect) for taint in node.spec.taints),
         allocatable=amounts(node.status.allocatable, MAX_AMOUNT - 1),
