@@ -126,14 +126,14 @@ class Operator:
         """Half of all events only echo a bind. Calling a handler is a third of what an event costs in kopf."""
         uid = kwargs["uid"]
         if kwargs["type"] == "DELETED" and uid in self._overtaken:
-            self._forget(uid)
+            self.remove(uid)  # a late event may have queued it again
             return False
         return True
 
     def _deliver(self, event: kopf.RawEvent) -> None:
         uid = event["object"]["metadata"]["uid"]
         if event["type"] == "DELETED":
-            self._remove(uid)
+            self.remove(uid)
         else:
             self._known.add(uid)
             if pod := parse_or_log(POD, event["object"]):
@@ -146,11 +146,8 @@ class Operator:
             if not self._awaited:
                 self._progress.set()
 
-    def _remove(self, uid: str) -> None:
+    def remove(self, uid: str) -> None:
         self._state.remove_pending(uid)
-        self._forget(uid)
-
-    def _forget(self, uid: str) -> None:
         self._known.discard(uid)
         self._stop_awaiting(uid)
         self._overtaken.discard(uid)
@@ -240,7 +237,7 @@ class Operator:
             self._departed = None
         # A pod never becomes unscheduled again, so one that was known and isn't listed is gone for good.
         for uid in known_before - listed:
-            self._remove(uid)
+            self.remove(uid)
         while missing := len(self._awaited):
             if not await self._wait_for_progress(DEAF_SECONDS) and len(self._awaited) == missing:
                 raise ApiError(0, f"the operator has not delivered {missing} of the unscheduled pods")

@@ -47,7 +47,7 @@ class Service:
         self._listing = False
         self._taking_over = False
 
-        self._statuses = StatusWriter(client, has_time=self._has_time)
+        self._statuses = StatusWriter(client, has_time=self._has_time, on_gone=self._note_gone)
         self._events = EventWriter(client, registry, has_time=self._has_time)
         self._writer = ApiWriter(client, self._statuses, self._events)
         epoch = time.time() - time.monotonic()
@@ -173,6 +173,10 @@ class Service:
 
     def _has_time(self) -> bool:
         return self._stopping.is_set() or (self._client.may_write and not self._engine.saturated)
+
+    def _note_gone(self, uid: str) -> None:
+        """A pod that a write finds gone leaves the queue, whatever its watch has missed."""
+        self._operator.remove(uid)
 
     def _apply_bound(self, uid: str, pod: Pod | None) -> None:
         if pod is None:

@@ -23,8 +23,9 @@ class _Turn(asyncio.Lock):
 
 
 class StatusWriter:
-    def __init__(self, client: Client, *, has_time: Callable[[], bool]) -> None:
+    def __init__(self, client: Client, *, has_time: Callable[[], bool], on_gone: Callable[[str], None]) -> None:
         self._client = client
+        self._on_gone = on_gone
         self._wanted: dict[str, tuple[Pod, Status]] = {}
         self._turns: WeakValueDictionary[str, _Turn] = WeakValueDictionary()
         self.news = Backlog("a pod's status", self._flush, workers=16, may_send=lambda: True)
@@ -69,6 +70,8 @@ class StatusWriter:
                 if error.status not in (404, 409):
                     raise
             live = await read_pod(self._client, pod)
+            if live is None:
+                self._on_gone(pod.uid)
             if live is None or live.node_name or live.terminating or pod.uid not in self._wanted:
                 return None
             if (live.condition, live.nominated_node) == status:
