@@ -50,6 +50,16 @@ def test_deletions_while_the_watches_are_down(cluster, proxy, start, burst, on_r
     assert all(fault.hits for fault in faults)
 
 
+def test_pod_that_a_status_write_finds_gone_leaves_the_queue(cluster, proxy, start):
+    cluster.add(node("a"), pod("ghost", cpu="9"), wait=False)
+    berth = start()
+    cluster.wait_pending("ghost")
+    proxy.silence(pending_watch)
+    cluster.api.delete("Pod", "ghost", gracePeriodSeconds=0)
+    cluster.add(node("b"), wait=False)
+    wait_until(lambda: metric(berth, "scheduler_pending_pods") == 0, what="the ghost to go", timeout=6)
+
+
 def test_namesake_on_another_node_is_found_by_a_relist(cluster, proxy, start):
     cluster.add(node("a"), node("b"), pod("web", cpu="4", node="a"), pod("ghost", cpu="9"), wait=False)
     berth = start()
