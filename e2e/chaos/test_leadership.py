@@ -12,7 +12,6 @@ from e2e.waiting import wait_until
 
 slow = pytest.mark.slow
 LEASE_SECONDS = 4
-EVENT_WORKERS = 16
 SHORT = {"leaseDuration": f"{LEASE_SECONDS}s", "renewDeadline": "3s", "retryPeriod": "500ms"}
 # `make chaos` holds Berth to the times in docs/operations.md. `make test` may share its machine, and allows for that.
 PROMISED_SECONDS, LENIENT_SECONDS = 3, 10
@@ -71,9 +70,7 @@ def test_frozen_leader_writes_nothing_when_it_wakes_and_can_lead_again(cluster, 
     leader.signal(signal.SIGCONT)
     wait_until(lambda: not leads(leader), what="the old leader to stand down")
     burst.check(leader)
-    # Events are being written when the signal comes, so one may already be past the fence.
-    late = proxy.seen(p.writes, since=woken_at)
-    assert all(map(p.events, late)) and len(late) <= EVENT_WORKERS
+    assert proxy.seen(p.writes, since=woken_at) == []
     assert metric(leader, "scheduler_cache_size", type="assumed_pods") == 0
 
     standby.stop()

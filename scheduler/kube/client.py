@@ -10,6 +10,7 @@ from typing import Any, Self
 from urllib.parse import quote
 
 import aiohttp
+from aiohttp.abc import AbstractStreamWriter
 from prometheus_client import CollectorRegistry, Counter, Histogram
 from pydantic_core import from_json, to_json
 from yarl import URL
@@ -80,6 +81,18 @@ class _Connector(aiohttp.TCPConnector):
             connection.release()
             raise
         return connection
+
+
+class _FencedBody(aiohttp.BytesPayload):
+    """aiohttp sends a request a turn of the loop after it has its connection. A freeze can fall in between."""
+
+    def __init__(self, data: bytes, before_sending: Callable[[], None]) -> None:
+        super().__init__(data)
+        self._before_sending = before_sending
+
+    async def write_with_length(self, writer: AbstractStreamWriter, content_length: int | None) -> None:
+        self._before_sending()
+        await super().write_with_length(writer, content_length)
 
 
 class Client:
@@ -217,6 +230,8 @@ class Client:
         try:
             yield
         except (aiohttp.ClientError, TimeoutError) as error:
+            if isinstance(error.__cause__, ApiError):  # the fence
+                raise error.__cause__ from None
             raise ApiError(0, f"can't reach {self._server.with_user(None)}: {_cause(error)}") from None
 
     async def _request(
@@ -232,11 +247,12 @@ class Client:
         session = self._fenced_session if fenced else self._session
         while True:
             await self._limit.wait()
+            body = _FencedBody(data, self._check_fence) if fenced and data else data
             try:
                 async with self._slots:
                     with self.errors():
                         async with session.request(
-                            method, self._url(path), params=query, data=data, headers=headers, allow_redirects=False
+                            method, self._url(path), params=query, data=body, headers=headers, allow_redirects=False
                         ) as response:
                             return await _body(response)
             except ApiError as error:
