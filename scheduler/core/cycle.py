@@ -32,25 +32,21 @@ class FollowUp(NamedTuple):
     action: Callable[[Awaitable[bool]], Awaitable[None]]
 
 
+class Parts(NamedTuple):
+    """What a decision is made with, for one pod or for a gang."""
+
+    profiles: Mapping[str, Profile]
+    state: State
+    holds: Holds
+    outcomes: Outcomes
+    metrics: Metrics
+    clock: Callable[[], float]
+    random: Random
+
+
 class Cycle:
-    def __init__(
-        self,
-        *,
-        profiles: Mapping[str, Profile],
-        state: State,
-        holds: Holds,
-        outcomes: Outcomes,
-        metrics: Metrics,
-        clock: Callable[[], float],
-        random: Random,
-    ) -> None:
-        self._profiles = profiles
-        self._state = state
-        self._holds = holds
-        self._outcomes = outcomes
-        self._metrics = metrics
-        self._clock = clock
-        self._random = random
+    def __init__(self, parts: Parts) -> None:
+        self._profiles, self._state, self._holds, self._outcomes, self._metrics, self._clock, self._random = parts
         self._logs_judgements = log.is_enabled_for(logging.DEBUG)
 
     def attempt(self, entry: Entry) -> Placement | FollowUp | None:

@@ -15,7 +15,7 @@ from scheduler.cache.store import Store
 from scheduler.cache.view import NodeView
 from scheduler.config.load import Config
 from scheduler.core.binding import Binder
-from scheduler.core.cycle import Cycle, FollowUp
+from scheduler.core.cycle import Cycle, FollowUp, Parts
 from scheduler.core.gang_holds import Holds
 from scheduler.core.gang_news import GangNews
 from scheduler.core.gang_roster import Roster
@@ -77,13 +77,9 @@ class Engine:
         for name in profiles:
             metrics.expect(name)
         outcomes = Outcomes(state, outlet, metrics, clock)
-        self._holds = holds = Holds(state, profiles, clock)
-        self._cycle = Cycle(
-            profiles=profiles, state=state, holds=holds, outcomes=outcomes, metrics=metrics, clock=clock, random=random
-        )
-        self._gangs = Gangs(
-            profiles=profiles, state=state, holds=holds, outcomes=outcomes, metrics=metrics, clock=clock, random=random
-        )
+        self._holds = Holds(state, profiles, clock)
+        parts = Parts(profiles, state, self._holds, outcomes, metrics, clock, random)
+        self._cycle, self._gangs = Cycle(parts), Gangs(parts)
         self._binder = Binder(
             state=state,
             outlet=outlet,

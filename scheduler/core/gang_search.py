@@ -7,9 +7,8 @@ topology domain. Only then are the passes run again with evictions.
 The methods are generators that yield wherever the search can be paused. No view is kept across a yield.
 """
 
-from collections.abc import Callable, Generator, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Hashable, Iterator, Mapping, Sequence
 from functools import cached_property
-from random import Random
 from typing import NamedTuple
 
 import numpy as np
@@ -17,13 +16,13 @@ import numpy as np
 from scheduler.cache.pod_set import PodSet
 from scheduler.cache.view import NodeView, nominees_ahead_of
 from scheduler.core import gang_shapes as shapes
+from scheduler.core.cycle import Parts
 from scheduler.core.filtering import Diagnosis, Verdict
 from scheduler.core.gang_draft import Draft, Step
 from scheduler.core.outcomes import NO_NODES, SCHEDULER_ERROR, UNSCHEDULABLE
 from scheduler.core.profile import PluginError, Profile
 from scheduler.core.queue import Entry
 from scheduler.core.scoring import best_node, score_nodes
-from scheduler.core.state import State
 from scheduler.framework import Plugin, PreemptionPlugin, Proposal, Remedy, WaitingPlugin
 from scheduler.model.pod import Condition, Pod
 
@@ -55,17 +54,8 @@ class _Miss(NamedTuple):
 class Search:
     """After `run`, the draft has `needed` members, or else none, and the attributes say what stood in the way."""
 
-    def __init__(
-        self,
-        *,
-        state: State,
-        profiles: Mapping[str, Profile],
-        members: Sequence[Entry],
-        needed: int,
-        nominees_ahead_of: Callable[[Pod], PodSet | None],
-        random: Random,
-    ) -> None:
-        self.draft = Draft(state, members)
+    def __init__(self, parts: Parts, members: Sequence[Entry], needed: int) -> None:
+        self.draft = Draft(parts.state, members)
         self.order = list(members)  # the hardest first
         self.most_placed = -1
         self.obstacle = Condition(UNSCHEDULABLE, "")
@@ -73,11 +63,9 @@ class Search:
         self.plugins: set[Plugin] = set()  # whose changes could help
         self.no_preemption: Remedy | None = None
         self.met_a_fault = False  # which may pass without any change
-        self._state = state
-        self._profiles = profiles
+        self._state, self._profiles, self._random = parts.state, parts.profiles, parts.random
+        self._nominees_ahead_of = parts.holds.nominees_ahead_of
         self._needed = needed
-        self._nominees_ahead_of = nominees_ahead_of
-        self._random = random
         self._pods = [entry.pod for entry in members]
         self._slack = len(members) - needed
         self._shapes = {pod.uid: shapes.shape_of(pod) for pod in self._pods}

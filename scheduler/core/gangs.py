@@ -7,22 +7,20 @@ A long trial is run in slices, so that watches, binds and the Lease keep going. 
 """
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import suppress
-from random import Random
 from typing import NamedTuple
 
 from scheduler.cache.view import NodeView
-from scheduler.core.cycle import FollowUp
+from scheduler.core.cycle import FollowUp, Parts
 from scheduler.core.gang_evictions import Evictions
-from scheduler.core.gang_holds import Holds, Ticket
+from scheduler.core.gang_holds import Ticket
 from scheduler.core.gang_roster import Gang
 from scheduler.core.gang_search import Search, met_an_error
-from scheduler.core.metrics import Metrics
-from scheduler.core.outcomes import SCHEDULER_ERROR, UNSCHEDULABLE, Outcomes
-from scheduler.core.profile import PluginError, Profile
+from scheduler.core.outcomes import SCHEDULER_ERROR, UNSCHEDULABLE
+from scheduler.core.profile import PluginError
 from scheduler.core.queue import Entry
-from scheduler.core.state import Placement, State
+from scheduler.core.state import Placement
 from scheduler.framework import GangPlugin, GangTerms, Plugin, Proposal, Remedy
 from scheduler.model.pod import Condition, Pod
 
@@ -51,26 +49,12 @@ class _Trial(NamedTuple):
 
 
 class Gangs:
-    def __init__(
-        self,
-        *,
-        profiles: Mapping[str, Profile],
-        state: State,
-        holds: Holds,
-        outcomes: Outcomes,
-        metrics: Metrics,
-        clock: Callable[[], float],
-        random: Random,
-    ) -> None:
+    def __init__(self, parts: Parts) -> None:
+        self._parts = parts
+        self._profiles, self._state, self._holds, self._outcomes, self._metrics, self._clock, _ = parts
+        profiles, state = parts.profiles, parts.state
         self.plugin = next((profile.gang for profile in profiles.values() if profile.gang), None)
-        self._profiles = profiles
-        self._state = state
         self._queue = state.queue
-        self._holds = holds
-        self._outcomes = outcomes
-        self._metrics = metrics
-        self._clock = clock
-        self._random = random
         self._evictions = Evictions(state)
         self._trial: _Trial | None = None
         self._last_turn_at = -math.inf
@@ -203,14 +187,7 @@ class Gangs:
         for entry in members:
             self._queue.take(entry)
             entry.attempts += 1
-        search = Search(
-            state=self._state,
-            profiles=self._profiles,
-            members=members,
-            needed=needed,
-            nominees_ahead_of=self._holds.nominees_ahead_of,
-            random=self._random,
-        )
+        search = Search(self._parts, members, needed)
         self._trial = _Trial(
             gang=gang,
             terms=terms,
