@@ -4,15 +4,16 @@ import json
 import os
 import sys
 import tempfile
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 from rich.console import Console
 
 from e2e.bench import report, trace
-from e2e.bench.race import BARE, CONTENDERS, prepare, race
+from e2e.bench.race import BARE, CONTENDERS, race
+from e2e.bench.snapshots import snapshot_of
 from e2e.bench.workloads import WORKLOADS
 from e2e.binaries import BinariesUnavailable, find_binaries
 from e2e.process import interruptible
@@ -29,19 +30,17 @@ def _chosen(text, known):
     return names
 
 
-def compare(name, workload, contenders, rounds):
+def compare(name, workload, contenders, rounds, snapshots):
     results = {contender: [] for contender in contenders}
-    with tempfile.TemporaryDirectory(prefix="berth-bench-") as folder:
-        console.print(f"\n{name}: creating the backlog")
-        snapshot = Path(folder) / "snapshot"
-        prepare(workload, snapshot)
-        for number in range(rounds):
-            for contender in reversed(contenders) if number % 2 else contenders:
-                result = race(contender, workload, snapshot)
-                results[contender].append(result)
-                console.print(f"{name}, round {number + 1}: {contender} bound {result.pods_per_second:,.0f} pods/s")
-                for violation in (result.violations or ())[:10]:
-                    console.print(f"  {violation}", style="red", markup=False)
+    console.print(f"\n{name}: preparing the cluster")
+    snapshot = snapshot_of(workload, snapshots)
+    for number in range(rounds):
+        for contender in reversed(contenders) if number % 2 else contenders:
+            result = race(contender, workload, snapshot)
+            results[contender].append(result)
+            console.print(f"{name}, round {number + 1}: {contender} bound {result.pods_per_second:,.0f} pods/s")
+            for violation in (result.violations or ())[:10]:
+                console.print(f"  {violation}", style="red", markup=False)
     console.print(report.table(name, workload, results))
     return results
 
@@ -53,6 +52,12 @@ def main(
     nodes: Annotated[int | None, typer.Option(min=50, help="Scale to this many nodes, and the pods with them.")] = None,
     pods: Annotated[int | None, typer.Option(min=2, help="The size of the backlog.")] = None,
     output: Annotated[Path | None, typer.Option(help="Also write every run's figures here, as JSON.")] = None,
+    objects: Annotated[
+        Literal["realistic", "minimal"], typer.Option(help="Minimal ones hold only what the workload needs.")
+    ] = "realistic",
+    snapshots: Annotated[
+        Path | None, typer.Option(file_okay=False, help="Keep the prepared clusters in this folder, and reuse them.")
+    ] = None,
     trace_folder: trace.FolderOption = None,
 ):
     """Drain the same backlog with each contender, each time on a fresh control plane."""
@@ -73,11 +78,13 @@ def main(
     cores = len(os.sched_getaffinity(0))
     console.print(f"{cores} cores, shared by the contender, kube-apiserver and etcd (which runs without fsync).")
     runs = []
-    with interruptible():
+    with interruptible(), tempfile.TemporaryDirectory(prefix="berth-bench-") as scratch:
+        snapshots = snapshots or Path(scratch)
+        snapshots.mkdir(parents=True, exist_ok=True)
         for name in filter(known.__contains__, workload_names):
-            workload = known[name].scaled(nodes=nodes, pending=pods)
+            workload = replace(known[name].scaled(nodes=nodes, pending=pods), realistic=objects == "realistic")
             able = [each for each in contender_names if not (each == BARE and workload.preempts)]
-            for contender, results in compare(name, workload, able, rounds).items() if able else ():
+            for contender, results in compare(name, workload, able, rounds, snapshots).items() if able else ():
                 about = {"workload": name, "contender": contender, **asdict(workload.size)}
                 runs += [about | asdict(result) for result in results]
             if output:

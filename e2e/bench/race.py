@@ -4,19 +4,22 @@ import json
 import os
 import re
 import sys
+import tempfile
 import time
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
+from e2e import builders
 from e2e.audit import audit
-from e2e.bench.intruders import Intruders
+from e2e.bench.snapshots import create
+from e2e.bench.traffic import Steadily, heartbeats
 from e2e.bench.workloads import node_name
 from e2e.bench.write_log import WriteLog
 from e2e.cluster import is_decided
 from e2e.control_plane import ControlPlane
-from e2e.gangs.definition import define_pod_groups
 from e2e.process import Process
 from e2e.schedulers import SCHEDULERS
 from e2e.waiting import wait_until
@@ -49,21 +52,6 @@ class Result:
     percent_of_calm_rate: float | None = None
 
 
-def prepare(workload, snapshot):
-    """Creates the cluster and its backlog once. Every run starts from a copy, so all meet the very same objects."""
-    with ControlPlane() as plane:
-        if workload.has_gangs:
-            define_pod_groups(plane.api)
-        for items in (
-            workload.prerequisites(workload.size),
-            workload.nodes(),
-            workload.running_pods(),
-            workload.pending_pods(),
-        ):
-            plane.api.create_all(items)
-        plane.save(snapshot)
-
-
 def race(name, workload, snapshot):
     result = _race(name, workload, snapshot)
     if workload.intruder:
@@ -74,16 +62,22 @@ def race(name, workload, snapshot):
 
 
 def _race(name, workload, snapshot):
-    log = WriteLog(snapshot.parent)
     count = workload.size.pending
     with ExitStack() as stack:
+        log = WriteLog(Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="berth-bench-"))))
         plane = stack.enter_context(ControlPlane(restore=snapshot, apiserver_flags=log.apiserver_flags))
-        intruders = stack.enter_context(Intruders(plane.api, workload.intruder, lambda: 0 < len(log.binds) < count))
+
+        def intrude(number):
+            create(plane.api, builders.pod(f"intruder-{number:05}", **workload.intruder), realistic=workload.realistic)
+
+        intruders = stack.enter_context(Steadily(5, intrude, lambda: workload.intruder and 0 < len(log.binds) < count))
         config, flags = (workload.berth_config, workload.berth_flags) if name == "berth" else (None, ())
         contender = _bare_binder(plane, workload) if name == BARE else SCHEDULERS[name](plane, config, flags=flags)
         refused = partial(_refused, plane.api) if workload.left_without_room else lambda: 0
         _wait_idle(plane.apiserver)
 
+        if workload.realistic:
+            stack.enter_context(heartbeats(plane.api, workload.size.nodes))
         start = time.time()
         plane.launch(contender)
         events = 0 if name == BARE else count
@@ -92,9 +86,8 @@ def _race(name, workload, snapshot):
         contender.kill()
 
         first, last = min(log.binds), max(log.binds)
-        victims = (
-            workload.size.running + count + intruders.count - len(plane.api.list("Pod")) if workload.preempts else None
-        )
+        pods = [] if name == BARE else plane.api.list("Pod")
+        victims = workload.size.running + count + intruders.count - len(pods) if workload.preempts else None
         return Result(
             pods_per_second=(len(log.binds) - 1) / (last - first),
             first_bind_seconds=first - start,
@@ -104,7 +97,7 @@ def _race(name, workload, snapshot):
             cpu_millis_per_pod=1000 * cpu / count,
             draining_cpu_millis_per_pod=1000 * (cpu - starting_cpu) / count,
             peak_mebibytes=peak_mebibytes,
-            violations=None if name == BARE else _violations(name, plane.api, workload, victims),
+            violations=None if name == BARE else _violations(name, plane.api, workload, pods, victims),
             victims=victims,
             unbound=count - len(log.binds) if workload.left_without_room else None,
             intruders=intruders.count if workload.intruder else None,
@@ -148,13 +141,16 @@ def _refused(api):
     return sum(map(is_decided, api.list("Pod", fields="spec.nodeName=")))
 
 
-def _violations(name, api, workload, victims):
-    homes = {pod["metadata"]["name"]: pod["spec"].get("nodeName") for pod in api.list("Pod")}
+def _violations(name, api, workload, pods, victims):
+    homes = {pod["metadata"]["name"]: pod["spec"].get("nodeName") for pod in pods}
     excused = workload.left_without_room(homes) if workload.left_without_room else ()
     unbound = [f"{pod} is unbound" for pod, home in homes.items() if not home and pod not in excused]
     # kube-scheduler at times evicts a few more. That shows in the table, and is no reason to fail the benchmark.
     needed = workload.victims_per_pod * workload.size.pending if name == "berth" else 0
-    return audit(api) + unbound + ([f"{victims} victims, not {needed}"] if needed and victims != needed else [])
+    # Listing is the dear part of an audit, and these two are at hand.
+    known = {"Pod": pods, "Node": list(workload.nodes())}
+    held = SimpleNamespace(list=lambda kind, **options: known.get(kind) or api.list(kind, **options))
+    return audit(held) + unbound + ([f"{victims} victims, not {needed}"] if needed and victims != needed else [])
 
 
 def _wait_idle(process):

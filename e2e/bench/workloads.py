@@ -56,6 +56,8 @@ class Workload:
     # `builders.pod` arguments of pods that keep arriving while the backlog drains. Such a workload is run twice, the
     # other time without them.
     intruder: dict | None = None
+    # Whether objects are dressed by `realism`, and nodes have heartbeats.
+    realistic: bool = True
     # For Berth alone.
     berth_flags: tuple = ()
     berth_config: dict | None = None
