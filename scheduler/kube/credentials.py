@@ -1,14 +1,11 @@
 """Finds credentials as kubectl and in-cluster clients do, keeps them fresh, and puts them on requests."""
 
 import asyncio
-import logging
 import os
 import re
 import ssl
-import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from ipaddress import ip_address
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -23,6 +20,7 @@ from requests.utils import get_environ_proxies
 from yarl import URL
 
 from scheduler.config.documents import InputError
+from scheduler.kube.exec_plugins import exec_failures_raised
 
 REFRESH_SECONDS = 30
 # However many requests are refused at once, an exec plugin is run no more often than this.
@@ -100,7 +98,7 @@ class Credentials:
             if self._kubeconfig is None:
                 load_incluster_config(configuration)
             else:
-                with _logged_errors_raised():
+                with exec_failures_raised():
                     load_kube_config(self._kubeconfig, self._context, configuration, persist_config=False)
             self._trust(configuration)
             self._read_token(configuration)
@@ -120,31 +118,11 @@ class Credentials:
             self.tls.load_cert_chain(configuration.cert_file, configuration.key_file)
 
     def _read_token(self, configuration: Configuration) -> None:
-        with _logged_errors_raised():
+        with exec_failures_raised():
             authorization = (configuration.get_api_key_with_prefix("BearerToken") or "").strip()
         if not authorization.isprintable():
             raise ValueError("the token has a line break or a control character in it")
         self._authorization = authorization
-
-
-@contextmanager
-def _logged_errors_raised() -> Iterator[None]:
-    """The Kubernetes client only logs an exec plugin's failure, and would go on as the anonymous user."""
-    errors: list[str] = []
-
-    def intercept(record: logging.LogRecord) -> bool:
-        if is_error := record.levelno >= logging.ERROR and record.thread == thread:
-            errors.append(" ".join(record.getMessage().split()))
-        return not is_error
-
-    thread = threading.get_ident()
-    logging.root.addFilter(intercept)
-    try:
-        yield
-    finally:
-        logging.root.removeFilter(intercept)
-    if errors:
-        raise ValueError(f"the exec plugin failed: {errors[0].removeprefix('exec: ')}")
 
 
 def _locate(named: Path | None, context: str | None) -> str | None:
