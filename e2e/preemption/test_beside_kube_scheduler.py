@@ -1,11 +1,10 @@
 """Victims of the real default scheduler, which knows nothing of Berth's nominations."""
 
-import re
-
 import pytest
 
 from e2e import builders as b
 from e2e.builders import node
+from e2e.chaos.probes import metric
 from e2e.preemption.story import HIGH, LOW, configured, pod
 from e2e.schedulers import KubeScheduler
 from e2e.waiting import wait_until
@@ -13,10 +12,6 @@ from e2e.waiting import wait_until
 THEIRS = {"scheduler": "default-scheduler"}
 
 pytestmark = pytest.mark.berth_only
-
-
-def metric(scheduler, name):
-    return float(re.search(rf"^{name} (\S+)$", scheduler.http_get("/metrics")[1], re.MULTILINE)[1])
 
 
 def test_evictions_stop_when_replacements_keep_taking_the_room(cluster, run_scheduler):

@@ -1,6 +1,7 @@
 """Objects as a dump has them, and the manifests that `e2e.builders` lacks."""
 
 from e2e import builders as b
+from e2e.volumes.builders import storage_class, with_metadata
 
 
 def served(raw, **status):
@@ -30,27 +31,10 @@ def workload(kind, name, *, fields=None, **arguments):
     return raw | {"apiVersion": "batch/v1" if kind == "Job" else "apps/v1", "kind": kind, "spec": spec}
 
 
-def storage_class(name, *, provisioner="disk.example", waits=True, default=True):
-    annotations = {"storageclass.kubernetes.io/is-default-class": str(default).lower()}
-    return {
-        "apiVersion": "storage.k8s.io/v1",
-        "kind": "StorageClass",
-        "metadata": {"name": name, "annotations": annotations},
-        "provisioner": provisioner,
-        "volumeBindingMode": "WaitForFirstConsumer" if waits else "Immediate",
-    }
+def default_class(name, **arguments):
+    annotations = {"storageclass.kubernetes.io/is-default-class": "true"}
+    return with_metadata(storage_class(name, **arguments), annotations=annotations)
 
 
 CLAIM_SPEC = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
 WITH_CLAIMS = {"volumeClaimTemplates": [{"metadata": {"name": "data"}, "spec": CLAIM_SPEC}]}
-
-
-def local_volume(name, node, *, size="1Gi"):
-    affinity = {"required": {"nodeSelectorTerms": [b.node_term(b.expression(b.HOSTNAME, "In", node))]}}
-    spec = {"storageClassName": "local", "capacity": {"storage": size}, "accessModes": ["ReadWriteOnce"]}
-    return {
-        "apiVersion": "v1",
-        "kind": "PersistentVolume",
-        "metadata": {"name": name},
-        "spec": spec | {"local": {"path": "/data"}, "nodeAffinity": affinity},
-    }

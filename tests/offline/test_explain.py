@@ -1,7 +1,7 @@
 import pytest
 
 from e2e import builders as b
-from tests.offline.objects import WITH_CLAIMS, running, served, storage_class, workload
+from tests.offline.objects import WITH_CLAIMS, default_class, running, served, workload
 
 WEB = {"app": "web"}
 APART = b.pod_anti_affinity(b.pod_term(WEB))
@@ -147,7 +147,7 @@ def test_a_bound_pod_does_not_stand_in_its_own_way(berth):
 
 
 def test_a_manifest_brings_its_claims_and_can_be_picked_by_name(berth):
-    manifests = [storage_class("fast"), workload("StatefulSet", "db", cpu="5", fields=WITH_CLAIMS), b.deployment("web")]
+    manifests = [default_class("fast"), workload("StatefulSet", "db", cpu="5", fields=WITH_CLAIMS), b.deployment("web")]
     found = berth.explain("statefulset/db", [b.node("a")], "-f", manifests)
     assert (found["pod"], changes(found)) == ("default/db-0", ["Lower its cpu request from 5 to 4"])
 

@@ -4,10 +4,11 @@ import pytest
 import yaml
 
 from e2e import builders as b
+from e2e.volumes.builders import local_volume
 from scheduler.config.documents import read_manifests
 from scheduler.offline import files
 from scheduler.offline.templates import PodTemplate
-from tests.offline.objects import CLAIM_SPEC, WITH_CLAIMS, local_volume, running, served, storage_class, workload
+from tests.offline.objects import CLAIM_SPEC, WITH_CLAIMS, default_class, running, served, workload
 
 OBJECTS = [b.node("a", cpu="1"), b.deployment("web", replicas=3, cpu="500m")]
 YAML = yaml.safe_dump_all(OBJECTS)
@@ -168,8 +169,8 @@ def test_no_misshapen_object_ends_in_a_traceback(berth):
         b.node("a", taints=[b.taint("t")]),
         running("old", "a", owner=("ReplicaSet", "r"), cpu="1"),
         workload("StatefulSet", "db", fields=WITH_CLAIMS, **rich),
-        storage_class("local", waits=False),
-        local_volume("v", "a"),
+        default_class("local", waits=False),
+        local_volume("v", "local", "a"),
         b.disruption_budget("budget", {"app": "db"}, minAvailable="50%"),
     ]
     cases = [[*objects[:n], each, *objects[n + 1 :]] for n, raw in enumerate(objects) for each in _mutations(raw)]

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from e2e import builders as b
-from tests.offline.objects import WITH_CLAIMS, running, storage_class, workload
+from tests.offline.objects import WITH_CLAIMS, default_class, running, workload
 
 ROOT = Path(__file__).parents[2]
 NODES = [b.node(name, labels={"pool": pool}) for name, pool in (("a", "spot"), ("b", "spot"), ("c", "steady"))]
@@ -153,7 +153,7 @@ def test_fill_takes_what_is_left_and_preempts_nothing(berth):
 
 
 def test_fill_with_a_stateful_set_and_what_comes_with_it(berth):
-    filler = [storage_class("fast"), workload("StatefulSet", "db", cpu="2", fields=WITH_CLAIMS)]
+    filler = [default_class("fast"), workload("StatefulSet", "db", cpu="2", fields=WITH_CLAIMS)]
     assert berth.simulate(NODES, "--fill", filler).fill["copies"] == 6
 
 

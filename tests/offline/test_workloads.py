@@ -3,7 +3,8 @@ from collections import Counter
 import pytest
 
 from e2e import builders as b
-from tests.offline.objects import CLAIM_SPEC, WITH_CLAIMS, local_volume, running, served, storage_class, workload
+from e2e.volumes.builders import DRIVER, local_volume
+from tests.offline.objects import CLAIM_SPEC, WITH_CLAIMS, default_class, running, served, workload
 
 NODES = [b.node("a", labels={b.ZONE: "east"}), b.node("b", labels={b.ZONE: "west"})]
 
@@ -144,8 +145,8 @@ def test_the_namespace_option_and_the_label_that_names_a_namespace(berth):
 
 def test_a_stateful_set_gets_local_volumes_while_they_last(berth):
     storage = [
-        storage_class("local", provisioner="kubernetes.io/no-provisioner"),
-        *(local_volume(n, "b") for n in "xy"),
+        default_class("local", provisioner="kubernetes.io/no-provisioner"),
+        *(local_volume(n, "local", "b") for n in "xy"),
     ]
     run = berth.simulate([*NODES, *storage, workload("StatefulSet", "db", replicas=3, fields=WITH_CLAIMS)])
     assert run.nodes_of == {"db-0": "b", "db-1": "b"}
@@ -154,10 +155,10 @@ def test_a_stateful_set_gets_local_volumes_while_they_last(berth):
 
 @pytest.mark.parametrize("waits", [True, False])
 def test_provisioned_volumes_count_against_attach_limits(berth, waits):
-    drivers = {"drivers": [{"name": "disk.example", "allocatable": {"count": 2}}]}
+    drivers = {"drivers": [{"name": DRIVER, "allocatable": {"count": 2}}]}
     csi_node = {"apiVersion": "storage.k8s.io/v1", "kind": "CSINode", "metadata": {"name": "a"}, "spec": drivers}
     scratch = [{"name": "scratch", "ephemeral": {"volumeClaimTemplate": {"spec": CLAIM_SPEC}}}]
-    objects = [NODES[0], csi_node, storage_class("fast", waits=waits), b.deployment("web", replicas=3, volumes=scratch)]
+    objects = [NODES[0], csi_node, default_class("fast", waits=waits), b.deployment("web", replicas=3, volumes=scratch)]
     run = berth.simulate(objects)
     assert (len(run.placed), "exceed max volume count" in run.why["web-3"]) == (2, True)
 
@@ -166,7 +167,7 @@ def test_a_provisioned_volume_stays_in_its_zone(berth):
     claim = {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "shared"}, "spec": CLAIM_SPEC}
     volumes = [{"name": "v", "persistentVolumeClaim": {"claimName": "shared"}}]
     run = berth.simulate(
-        [*NODES, storage_class("fast"), claim, b.deployment("web", replicas=2, cpu="3", volumes=volumes)]
+        [*NODES, default_class("fast"), claim, b.deployment("web", replicas=2, cpu="3", volumes=volumes)]
     )
     assert "PersistentVolume's node affinity" in run.why["web-2"]
 

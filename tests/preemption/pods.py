@@ -2,6 +2,7 @@
 
 from e2e import builders
 from tests.objects import EPOCH, timestamp
+from tests.sample_plugins import with_args
 
 LOW, MID, HIGH = 100, 200, 300
 WEB = {"app": "web"}
@@ -22,7 +23,7 @@ def budget(name, selector, *, allows, healthy, **status):
 
 
 def configured(**args):
-    return builders.configuration(builders.profile(pluginConfig=[{"name": "DefaultPreemption", "args": args}]))
+    return with_args("DefaultPreemption", args)
 
 
 def nodes(names):

@@ -1,16 +1,16 @@
+"""The `berth` command, run in the process of the tests."""
+
 import json
 from itertools import count
 from types import SimpleNamespace
 
-import pytest
 from typer.testing import CliRunner
 
-from scheduler.cli import simulate_session
 from scheduler.cli.main import app
 
 
 class Berth:
-    """The command, run in this process. An argument that is a list or a dict is written to a file first."""
+    """An argument that is a list or a dict is written to a file first."""
 
     def __init__(self, folder):
         self._folder = folder
@@ -52,12 +52,3 @@ class Berth:
 
 def _short(key):
     return key.removeprefix("default/")
-
-
-@pytest.fixture
-def berth(tmp_path, monkeypatch):
-    # These change the whole process.
-    monkeypatch.setattr(simulate_session, "configure_logs", lambda _: None)
-    monkeypatch.setattr(simulate_session, "gc", SimpleNamespace(set_threshold=lambda _: None, freeze=lambda: None))
-    monkeypatch.setenv("KUBECONFIG", str(tmp_path / "no-kubeconfig"))
-    return Berth(tmp_path)

@@ -1,3 +1,0 @@
-from tests.offline.conftest import berth
-
-__all__ = ["berth"]
