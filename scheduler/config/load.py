@@ -24,13 +24,12 @@ class Config:
 
 
 def configure(path: Path | None, plugin_files: Iterable[Path] = ()) -> Config:
-    """What `--config` and `--plugin` ask for. A file's plugins are on wherever a profile doesn't disable them."""
+    """What `--config` and `--plugin` ask for. A file's plugins are on wherever a profile doesn't disable them.
+
+    Raises InputError, each of whose lines names the file, the field and the cause.
+    """
     registry = InstalledPlugins(plugin_files)
-    return load_config(path, registry, list(registry.files))
-
-
-def load_config(path: Path | None, registry: Registry, more_defaults: Sequence[str] = ()) -> Config:
-    """Raises InputError, each of whose lines names the file, the field and the cause."""
+    more_defaults = list(registry.files)
     if path is None:
         return parse_config({"apiVersion": API_VERSION, "kind": KIND}, registry, more_defaults)
     documents = read_documents(read_file(path), str(path), max_values=MAX_VALUES)

@@ -6,8 +6,7 @@ import pytest
 import yaml
 
 from scheduler.config.documents import InputError
-from scheduler.config.load import load_config
-from tests.harness import registry
+from scheduler.config.load import configure
 
 CLEAN = """\
 apiVersion: kubescheduler.config.k8s.io/v1
@@ -68,7 +67,7 @@ def path(tmp_path):
 
 def load(path, data):
     path.write_bytes(data)
-    return load_config(path, registry())
+    return configure(path)
 
 
 @pytest.mark.parametrize("data", SAVED.values(), ids=SAVED)
@@ -102,7 +101,7 @@ def test_each_fault_has_its_own_line(path):
 
 def test_a_missing_file_and_a_folder_are_named(path):
     with pytest.raises(InputError, match=r"berth\.yaml: No such file"):
-        load_config(path, registry())
+        configure(path)
     path.mkdir()
     with pytest.raises(InputError, match=r"berth\.yaml: Is a directory"):
-        load_config(path, registry())
+        configure(path)

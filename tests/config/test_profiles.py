@@ -3,7 +3,7 @@
 import pytest
 
 from e2e.builders import configuration, profile
-from scheduler.config.load import load_config, parse_config
+from scheduler.config.load import configure, parse_config
 from tests.harness import registry
 from tests.sample_plugins import only, plugin, with_args, with_plugins
 
@@ -20,7 +20,7 @@ def names(*entries):
 
 
 def test_without_a_file_there_is_one_profile_with_kube_scheduler_s_defaults():
-    config = load_config(None, registry())
+    config = configure(None)
     [default] = config.profiles
     assert (default.scheduler_name, config.settings.client_connection.qps) == ("berth", 0)
     assert default.points["score"].items() >= {
