@@ -111,5 +111,5 @@ def _arguments(plugin: type[Plugin], args: Mapping[str, object], path: str) -> A
         return plugin.Args.model_validate(args)
     except ValidationError as error:
         raise InputError("\n".join(describe(error, path))) from None
-    except Exception as error:  # a validator's own fault, or a model that pydantic can't build
+    except (Exception, SystemExit) as error:  # a validator's own fault, or a model that pydantic can't build
         raise InputError(f"{path}: {blame(error, plugin.__module__)}") from None

@@ -36,6 +36,10 @@ def write(name, content):
         (HEAD + "class F(PreScorePlugin):\n    wakes_on = 'all'\n", "p.py: plugin F: wakes_on should be"),
         (HEAD + "class F(PreScorePlugin):\n    def __init__(*_): 1/0\n", "F can't start: p.py:3: ZeroDivisionError"),
         (HEAD + "class F(PreScorePlugin):\n    class Args(Arguments): a_b: int\n", "[F].args.aB: is required"),
+        (
+            HEAD + "class F(PreScorePlugin):\n class Args(Arguments):\n  def model_post_init(*_): raise SystemExit\n",
+            "[F].args: p.py:4: SystemExit",
+        ),
     ],
     ids=lambda value: value[-30:],
 )
