@@ -12,7 +12,7 @@ import pytest
 from e2e import builders as b
 from e2e.api import Api
 from e2e.install import tour
-from e2e.install.chart import MANIFEST, NAMESPACE, ROOT, Release, ToolError, run_tool
+from e2e.install.chart import CHART, MANIFEST, NAMESPACE, ROOT, Release, ToolError, run_tool
 from e2e.install.conftest import VALUES
 from e2e.volumes.builders import stateful_set
 from e2e.waiting import wait_until
@@ -163,6 +163,10 @@ def test_release_for_a_pool_is_installed_reconfigured_and_removed(site, workload
     release.install(values("renamed") | PLUGIN_FILES)
     workloads.wait_pending("second", "1 node(s) were closed by a plugin", timeout=60)
     assert site.kubelet.replicas[old["metadata"]["name"]].wait() == 0
+
+    (removal,) = re.findall(r"`--set (plugins\.\S+)`", (ROOT / "docs" / "install.md").read_text())
+    release.helm("upgrade", CHART, "--reuse-values", "--set", removal.replace("prefer_ssd", "closed"))
+    assert release.api.get("ConfigMap", release.name)["data"].keys() == {"config.yaml"}
 
     release.helm("uninstall")
     wait_until(release.pods, [].__eq__, what="its pods to go", timeout=30)
