@@ -42,7 +42,7 @@ def test_the_table_of_extension_points_is_complete_and_true():
 @pytest.mark.parametrize("command", re.findall(r"^berth ((?:config|simulate) .*)", GUIDE, re.MULTILINE))
 def test_the_commands_work(berth, command):
     save("cluster.yaml", node("a"))
-    save("workload.yaml", pod("p"))
+    save("worker.yaml", pod("p"))
     result = berth(*command.split())
     assert (result.exit_code, result.stderr) == (0, "")
     if "show" in command:
