@@ -75,7 +75,8 @@ class ControlPlane:
 
     def _start(self):
         etcd_port, peer_port, port = free_ports(3)
-        etcd_url = f"http://{LOOPBACK}:{etcd_port}"
+        self.etcd_address = f"{LOOPBACK}:{etcd_port}"
+        etcd_url = f"http://{self.etcd_address}"
         self.server = f"https://{LOOPBACK}:{port}"
         # The API server writes these itself, with a CA of their own, so no other tool is needed.
         self.certificate = self.folder / "apiserver.crt"
@@ -94,7 +95,7 @@ class ControlPlane:
         self._cleanup.callback(self.api.close)
         self.apiserver.wait_until(self._ready)
         if self._controllers:
-            self._start_controllers()
+            self.start_controllers()
         else:
             self.api.ensure({"kind": "ServiceAccount", "metadata": {"name": "default"}})
 
@@ -150,10 +151,12 @@ class ControlPlane:
             *self._apiserver_flags,
         )
 
-    def _start_controllers(self):
+    def start_controllers(self, *only):
+        """Runs the named controllers, or by default the usual ones."""
         self.controller_manager = self._run(
             "kube-controller-manager",
             f"--kubeconfig={self.kubeconfig}",
+            f"--controllers={','.join(only) or '*'}",
             "--secure-port=0",
             "--leader-elect=false",
             "--kube-api-qps=1000",

@@ -12,7 +12,7 @@ import typer
 from rich.console import Console
 
 from e2e.bench import report, trace
-from e2e.bench.race import BARE, CONTENDERS, race
+from e2e.bench.race import CONTENDERS, can_run, race
 from e2e.bench.snapshots import snapshot_of
 from e2e.bench.workloads import WORKLOADS
 from e2e.binaries import BinariesUnavailable, find_binaries
@@ -31,18 +31,21 @@ def _chosen(text, known):
 
 
 def compare(name, workload, contenders, rounds, snapshots):
-    results = {contender: [] for contender in contenders}
+    """The runs, in the form that `report` takes."""
     console.print(f"\n{name}: preparing the cluster")
     snapshot = snapshot_of(workload, snapshots)
-    for number in range(rounds):
-        for contender in reversed(contenders) if number % 2 else contenders:
+    objects = "realistic" if workload.realistic else "minimal"
+    about = {"workload": name, **asdict(workload.size), "objects": objects, "compared": workload.compared}
+    runs = []
+    for number in range(1, rounds + 1):
+        for contender in contenders if number % 2 else reversed(contenders):
+            console.print(f"{name}, round {number}: {contender}")
             result = race(contender, workload, snapshot)
-            results[contender].append(result)
-            console.print(f"{name}, round {number + 1}: {contender} bound {result.pods_per_second:,.0f} pods/s")
+            runs.append(about | {"contender": contender, "round": number} | asdict(result))
             for violation in (result.violations or ())[:10]:
                 console.print(f"  {violation}", style="red", markup=False)
-    console.print(report.table(name, workload, results))
-    return results
+    console.print(report.table(runs))
+    return runs
 
 
 def main(
@@ -50,7 +53,7 @@ def main(
     contenders: Annotated[str, typer.Option(help="Comma-separated; bare only posts bindings.")] = ",".join(CONTENDERS),
     rounds: Annotated[int, typer.Option(min=1, help="Every other round runs the contenders in reverse.")] = 1,
     nodes: Annotated[int | None, typer.Option(min=50, help="Scale to this many nodes, and the pods with them.")] = None,
-    pods: Annotated[int | None, typer.Option(min=2, help="The size of the backlog.")] = None,
+    pods: Annotated[int | None, typer.Option(min=2, help="How many pods are measured.")] = None,
     output: Annotated[Path | None, typer.Option(help="Also write every run's figures here, as JSON.")] = None,
     objects: Annotated[
         Literal["realistic", "minimal"], typer.Option(help="Minimal ones hold only what the workload needs.")
@@ -60,7 +63,7 @@ def main(
     ] = None,
     trace_folder: trace.FolderOption = None,
 ):
-    """Drain the same backlog with each contender, each time on a fresh control plane."""
+    """Give each contender the same work, each time on a fresh control plane."""
     workload_names, contender_names = _chosen(workloads, NAMES), _chosen(contenders, CONTENDERS)
     known = dict(WORKLOADS)
     if not trace.BERTH_CONFIGS.keys().isdisjoint(workload_names):
@@ -83,10 +86,8 @@ def main(
         snapshots.mkdir(parents=True, exist_ok=True)
         for name in filter(known.__contains__, workload_names):
             workload = replace(known[name].scaled(nodes=nodes, pending=pods), realistic=objects == "realistic")
-            able = [each for each in contender_names if not (each == BARE and workload.preempts)]
-            for contender, results in compare(name, workload, able, rounds, snapshots).items() if able else ():
-                about = {"workload": name, "contender": contender, **asdict(workload.size)}
-                runs += [about | asdict(result) for result in results]
+            if able := [each for each in contender_names if can_run(each, workload)]:
+                runs += compare(name, workload, able, rounds, snapshots)
             if output:
                 output.write_text(json.dumps(runs, indent=2))
     if any(run["violations"] for run in runs):

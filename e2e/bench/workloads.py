@@ -1,7 +1,9 @@
-"""The backlogs, as data. Objects are functions of an index, so that a workload can be built at any scale."""
+"""The workloads, as data. Objects are functions of an index, so that a workload can be built at any scale."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from enum import Enum, auto
 from pathlib import Path
 
 from e2e import builders as b
@@ -15,7 +17,10 @@ SMALL = {"cpu": "100m", "memory": "256Mi"}
 RUNNING_PER_SERVICE = 20
 GANG_SIZE = 50
 ATTACH_LIMIT = 39
-BACKLOG = "pending-"
+DEPLOYMENT_SIZE = 50
+# How the names start: of the measured pods, of those that arrive in their midst, and of those that fit nowhere.
+BACKLOG, INTRUDER, STUCK = "pending-", "intruder-", "stuck-"
+REPLICA_SET = f"{BACKLOG}web"
 EXAMPLE_PLUGINS = Path(__file__).parents[2] / "docs" / "examples" / "plugins"
 
 
@@ -24,6 +29,24 @@ class Size:
     nodes: int
     running: int
     pending: int
+    # Pods that fit nowhere. With any, nodes and running pods churn while the measured pods arrive.
+    stuck: int = 0
+
+
+class Arrival(Enum):
+    """Where the measured pods come from."""
+
+    # There before the contender starts.
+    BACKLOG = auto()
+    DEPLOYMENTS = auto()
+    # Once it has started and come to rest.
+    SINGLY = auto()
+    BURST = auto()
+    REPLICA_SET = auto()
+
+    @property
+    def is_live(self):
+        return self not in (Arrival.BACKLOG, Arrival.DEPLOYMENTS)
 
 
 def node_name(index):
@@ -53,26 +76,35 @@ class Workload:
     has_gangs: bool = False
     # How many running pods each pending one has to evict. Any other total makes Berth's run invalid.
     victims_per_pod: int = 0
-    # `builders.pod` arguments of pods that keep arriving while the backlog drains. Such a workload is run twice, the
-    # other time without them.
+    arrival: Arrival = Arrival.BACKLOG
+    # `builders.pod` arguments of pods that keep arriving while the backlog drains. If they preempt, the workload is run
+    # twice, the other time without them.
     intruder: dict | None = None
+    intruder_limit: float = math.inf
+    # Added to each of the contender's API calls.
+    latency_millis: int = 0
+    # Whether Berth's cycle is timed alone, with no I/O.
+    decisions_only: bool = False
+    # The fields of a Result that the workload is about.
+    compared: tuple = ("pods_per_second",)
     # Whether objects are dressed by `realism`, and nodes have heartbeats.
     realistic: bool = True
-    # For Berth alone.
     berth_flags: tuple = ()
     berth_config: dict | None = None
+    kube_scheduler_config: dict | None = None
     # For a backlog that may not all fit. Given each pod's node or None, it names the pods that no node has room for.
     left_without_room: Callable | None = None
 
     @property
     def preempts(self):
-        return bool(self.victims_per_pod or self.intruder)
+        return bool(self.victims_per_pod) or self.intruder == PREEMPTOR
 
     def scaled(self, *, nodes=None, pending=None):
         """Pods scale with the nodes, unless `pending` is given."""
         nodes = nodes or self.size.nodes
-        running, scaled_pending = (count * nodes // self.size.nodes for count in (self.size.running, self.size.pending))
-        return replace(self, size=Size(nodes, running, pending or max(scaled_pending, 2)))
+        counts = self.size.running, self.size.pending, self.size.stuck
+        running, scaled_pending, stuck = (count * nodes // self.size.nodes for count in counts)
+        return replace(self, size=Size(nodes, running, pending or max(scaled_pending, 2), stuck))
 
     def nodes(self):
         return map(self.node, range(self.size.nodes))
@@ -83,9 +115,25 @@ class Workload:
                 f"running-{index:05}", node=node_name(self.home(index, self.size)), **self.pod(index, self.size)
             )
 
+    def stuck_pods(self):
+        for index in range(self.size.stuck):
+            service = index // DEPLOYMENT_SIZE
+            obstacle = OBSTACLES[service % len(OBSTACLES)](service)
+            yield b.pod(f"{STUCK}{index:05}", labels={"app": f"stuck-{service}"}, **SMALL | obstacle)
+
     def pending_pods(self):
         for index in range(self.size.running, self.size.running + self.size.pending):
             yield b.pod(f"{BACKLOG}{index:05}", **self.pod(index, self.size))
+
+
+# A service's number to what keeps its pods off every node.
+OBSTACLES = [
+    lambda service: {"cpu": str(17 + service)},
+    lambda service: {"memory": f"{65 + service}Gi"},
+    lambda service: {"resources": {"example.com/gpu": "1"}},
+    lambda service: {"nodeSelector": {"pool": f"retired-{service}"}},
+    lambda service: {"affinity": b.pod_affinity(b.pod_term({"app": f"absent-{service}"}, ZONE))},
+]
 
 
 def _alike(**pod_arguments):
@@ -103,6 +151,25 @@ def _gang_member(index, size):
 def _pod_groups(size):
     for first in range(0, size.pending, GANG_SIZE):
         yield pod_group(f"gang-{first // GANG_SIZE}", min(GANG_SIZE, size.pending - first))
+
+
+def _deployments(size):
+    for first in range(0, size.pending, DEPLOYMENT_SIZE):
+        yield b.deployment(f"{BACKLOG}{first:05}", replicas=min(DEPLOYMENT_SIZE, size.pending - first), **SMALL)
+
+
+def _steady(nodes):
+    return Workload(
+        Size(nodes, 0, 1000),
+        _alike(),
+        prerequisites=lambda size: [b.deployment(REPLICA_SET, replicas=0, **SMALL) | {"kind": "ReplicaSet"}],
+        arrival=Arrival.REPLICA_SET,
+        compared=(*WAITS, "last_bind_seconds"),
+    )
+
+
+def _replica(index, size):
+    return SMALL | {"labels": {"app": f"service-{index // 100}"}}
 
 
 def _wrapped(node_index, size):
@@ -169,13 +236,17 @@ def _full_nodes(size, pending_pod, **fields):
 
 
 WEB = {"app": "web"}
+WAITS = ("median_wait_millis", "p99_wait_millis")
+BASIC = Workload(Size(5000, 0, 5000), _alike())
 WORKLOADS = {
-    "basic": Workload(Size(5000, 0, 5000), _alike()),
+    "basic": replace(BASIC, compared=("pods_per_second", "last_bind_seconds")),
+    "basic-500": BASIC.scaled(nodes=500, pending=2000),
+    "basic-100": BASIC.scaled(nodes=100, pending=2000),
+    "distant": replace(BASIC, latency_millis=20),
+    "deployments": replace(BASIC, prerequisites=_deployments, arrival=Arrival.DEPLOYMENTS),
     # This example is the slow kind: a function that is called for every node and every pod.
-    "plugin": Workload(Size(5000, 0, 5000), _alike(), berth_flags=("--plugin", EXAMPLE_PLUGINS / "maintenance.py")),
-    "plugin-declared": Workload(
-        Size(5000, 0, 5000), _alike(), berth_flags=("--plugin", EXAMPLE_PLUGINS / "cheapest.py")
-    ),
+    "plugin": replace(BASIC, berth_flags=("--plugin", EXAMPLE_PLUGINS / "maintenance.py")),
+    "plugin-declared": replace(BASIC, berth_flags=("--plugin", EXAMPLE_PLUGINS / "cheapest.py")),
     "pinned": Workload(Size(5000, 0, 5000), _pinned),
     "spreading": Workload(
         Size(5000, 5000, 5000), _alike(labels=WEB, topologySpreadConstraints=[b.spread(WEB, ZONE)]), home=_wrapped
@@ -191,8 +262,28 @@ WORKLOADS = {
     "mixed": Workload(Size(5000, 10000, 3000), _mixed_pod, home=_mixed_home),
     "volumes": Workload(Size(5000, 0, 2000), _with_claim, prerequisites=_storage),
     "gangs": Workload(Size(5000, 0, 5000), _gang_member, prerequisites=_pod_groups, has_gangs=True),
-    "preemption": _full_nodes(Size(1000, 4000, 1000), PREEMPTOR, victims_per_pod=3),
+    # Where every pod preempts, much of the work comes before the first bind.
+    "preemption": _full_nodes(Size(1000, 4000, 1000), PREEMPTOR, victims_per_pod=3, compared=("last_bind_seconds",)),
     "amid-preemption": _full_nodes(
         Size(2000, 8000, 5000), SMALL | {"priorityClassName": "ordinary"}, intruder=PREEMPTOR
+    ),
+    "steady-500": _steady(500),
+    "steady-100": _steady(100),
+    "single": Workload(Size(5000, 0, 300), _alike(), arrival=Arrival.SINGLY, compared=WAITS),
+    # With a limit, a longer drain doesn't have more chances of a bad worst case.
+    "urgent": replace(
+        BASIC,
+        intruder=SMALL | {"priorityClassName": "system-cluster-critical"},
+        intruder_limit=20,
+        compared=("median_wait_millis", "worst_wait_millis"),
+    ),
+    "unschedulable": Workload(Size(5000, 0, 2000, stuck=5000), _alike(), arrival=Arrival.BURST),
+    "memory": Workload(Size(5000, 50000, 500), _replica, compared=("peak_mebibytes",)),
+    "decision": Workload(
+        Size(5000, 0, 1000),
+        _alike(),
+        decisions_only=True,
+        kube_scheduler_config=b.configuration(percentageOfNodesToScore=100),
+        compared=("decision_cpu_millis",),
     ),
 }
