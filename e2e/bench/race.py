@@ -220,7 +220,7 @@ def _pods(api, workload):
     if workload.preempts or not workload.realistic:
         return api.list("Pod")
     built = [
-        pod | {"metadata": pod["metadata"] | {"namespace": api.namespace}, "status": {}}
+        pod | {"metadata": pod["metadata"] | {"namespace": api.namespace, "uid": pod["metadata"]["name"]}, "status": {}}
         for pod in workload.running_pods()
     ]
     return built + api.list("Pod", fields="status.phase=Pending")

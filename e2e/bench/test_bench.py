@@ -51,10 +51,11 @@ def test_the_delay_line_holds_a_call_both_ways(plane):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("name", "figure"), [("unschedulable", "p99_wait_millis"), ("decision", "decision_cpu_millis")]
+    ("name", "figure"),
+    [("unschedulable", "p99_wait_millis"), ("mixed", "pods_per_second"), ("decision", "decision_cpu_millis")],
 )
 def test_a_tiny_race_is_measured_and_valid(binaries, tmp_path, name, figure):
-    workload = WORKLOADS[name].scaled(nodes=10)
+    workload = WORKLOADS[name].scaled(nodes=30)
     result = race("berth", workload, snapshot_of(workload, tmp_path))
     assert result.violations == []
     assert getattr(result, figure) > 0
