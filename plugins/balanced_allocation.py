@@ -24,24 +24,26 @@ class NodeResourcesBalancedAllocation(ScorePlugin):
 
     def pre_score(self, pod: Pod, nodes: NodeView) -> Skip | None:
         # A pod that asks for nothing changes no balance, so all such pods would pile onto the same node.
-        asks = any(each.name in pod.requests.actual for each in self.args.resources or CPU_AND_MEMORY)
-        return None if asks else SKIP
+        for each in self.args.resources or CPU_AND_MEMORY:
+            if each.name in pod.requests.actual:
+                return None
+        return SKIP
 
     def score_key(self, pod: Pod) -> Hashable:
         return tuple(pod.requests.actual.items())
 
     def score(self, pod: Pod, nodes: NodeView) -> Scores:
-        used = list(usages(pod, nodes, self.args.resources or CPU_AND_MEMORY, padded=False))
+        used = usages(pod, nodes, self.args.resources or CPU_AND_MEMORY, padded=False)
         if len(used) < 2:
             return MAX_SCORE
         shares = [usage.requested / usage.allocatable for usage in used]
         if len(used) == 2 and used[0].offered is None and used[1].offered is None:
-            deviation = np.abs(shares[0] - shares[1]) / 2
+            deviation = abs(shares[0] - shares[1]) / 2
         else:
             everywhere = np.ones(len(nodes), np.bool_)
             offered = np.array([everywhere if usage.offered is None else usage.offered for usage in used])
-            deviation = _deviation(np.array(shares), offered)
-        return ((1 - deviation) * MAX_SCORE).astype(np.int64)
+            deviation = _deviation(np.array(shares).reshape(offered.shape), offered)
+        return np.array((1 - deviation) * MAX_SCORE, np.int64, ndmin=1)
 
 
 def _deviation(shares: Floats, offered: Mask) -> Floats:

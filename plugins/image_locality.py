@@ -11,6 +11,9 @@ class ImageLocality(ScorePlugin):
     """Prefers nodes that have the pod's images. An image that few nodes have counts less, or pods would crowd them."""
 
     def score(self, pod: Pod, nodes: NodeView) -> Scores:
+        return nodes.derived((ImageLocality, pod.images), lambda: self._score(pod, nodes))
+
+    def _score(self, pod: Pod, nodes: NodeView) -> Scores:
         present = [
             (nodes.image_bytes(image) * share).astype(np.int64)
             for image in map(_with_tag, pod.images)

@@ -69,6 +69,9 @@ class InterPodAffinity(FilterPlugin, ScorePlugin):
         self._namespaces = handle.shared(_Namespaces)
 
     def filter(self, pod: Pod, nodes: NodeView) -> Iterator[Rejection]:
+        matching = nodes.terms_matching(pod)
+        if not (matching or pod.affinity_terms):
+            return
         required = [term for term in pod.affinity_terms if term.required]
         groups: dict[PodQuery, dict[str, Domains]] = defaultdict(dict)
         for term in required:
@@ -90,23 +93,26 @@ class InterPodAffinity(FilterPlugin, ScorePlugin):
                 crowded = Domains(nodes, key, rivals).counts > 0
                 detail = partial(_neighbours, "its anti-affinity avoids", nodes, key, rivals)
                 yield Rejection(crowded, "node(s) didn't match pod anti-affinity rules", True, detail)
-        repelling = ((term, 1) for term in nodes.terms_matching(pod) if term.required and not term.attracts)
+        repelling = ((term, 1) for term in matching if term.required and not term.attracts)
         for key, holders in _holders(repelling):
             repelled = Domains(nodes, key, holders).counts > 0
             detail = partial(_neighbours, "repelled by", nodes, key, holders)
             yield Rejection(repelled, "node(s) didn't satisfy existing pods anti-affinity rules", True, detail)
 
     def pre_score(self, pod: Pod, nodes: NodeView) -> Skip | None:
-        has_preferences = any(not term.required for term in pod.affinity_terms)
-        return SKIP if self.args.ignore_preferred_terms_of_existing_pods and not has_preferences else None
+        ignores = self.args.ignore_preferred_terms_of_existing_pods
+        return SKIP if ignores and all(term.required for term in pod.affinity_terms) else None
 
     def score(self, pod: Pod, nodes: NodeView) -> Scores:
+        matching = nodes.terms_matching(pod)
+        if not (matching or pod.affinity_terms):
+            return 0
         parts = [
             self._pull(term) * Domains(nodes, term.topology_key, Matching(self._namespaces.query(term))).counts
             for term in pod.affinity_terms
             if not term.required
         ]
-        pulls = ((term, self._pull(term)) for term in nodes.terms_matching(pod))
+        pulls = ((term, self._pull(term)) for term in matching)
         parts += (Domains(nodes, key, holders).counts for key, holders in _holders(pulls))
         return sum(parts)
 

@@ -80,15 +80,12 @@ class NodeResourcesFit(FilterPlugin, ScorePlugin):
     reports_every_reason = True
 
     def filter(self, pod: Pod, nodes: NodeView) -> Iterator[Rejection]:
-        full = nodes.count(Requested(PODS)) >= nodes.allocatable(PODS)
-        yield Rejection(full, "Too many pods", True, lambda i: f"at its limit of {nodes.allocatable(PODS)[i]} pods")
+        if np.count_nonzero(full := nodes.lacks(PODS, 1)):
+            yield Rejection(full, "Too many pods", True, lambda i: f"at its limit of {nodes.allocatable(PODS)[i]} pods")
         for resource, asked in pod.requests.actual.items():
-            if not self._ignores(resource):
-                allocatable = nodes.allocatable(resource)
-                short = allocatable - nodes.count(Requested(resource)) < asked
-                if np.count_nonzero(short):
-                    detail = partial(_shortfall, nodes, resource, asked)
-                    yield Rejection(short, f"Insufficient {resource}", allocatable >= asked, detail)
+            if np.count_nonzero(short := nodes.lacks(resource, asked)) and not self._ignores(resource):
+                detail = partial(_shortfall, nodes, resource, asked)
+                yield Rejection(short, f"Insufficient {resource}", nodes.allocatable(resource) >= asked, detail)
 
     def _ignores(self, resource: str) -> bool:
         return is_extended(resource) and (
@@ -102,17 +99,19 @@ class NodeResourcesFit(FilterPlugin, ScorePlugin):
         """The weighted mean of the resources' scores, over the resources that each node offers."""
         strategy = self.args.scoring_strategy
         by_shape = strategy.type == "RequestedToCapacityRatio"
-        total = np.zeros(len(nodes))
+        total: Floats | float = 0.0
         weights: Ints | int = 0
         for usage in usages(pod, nodes, strategy.resources or CPU_AND_MEMORY, padded=True):
             scores, counts = self._score_resource(usage), usage.offered
             if by_shape:
                 counts = scores > 0 if counts is None else (scores > 0) & counts
             weight = usage.weight if counts is None else usage.weight * counts
-            total += scores * weight
+            total = total + scores * weight
             weights = weights + weight
-        total /= np.maximum(weights, 1)
-        return (total + 0.5 if by_shape else total).astype(np.int64)
+        mean = total / (max(weights, 1) if isinstance(weights, int) else np.maximum(weights, 1))
+        whole = np.empty(len(nodes), np.int64)
+        whole[:] = mean + 0.5 if by_shape else mean
+        return whole
 
     def _score_resource(self, usage: Usage) -> Floats:
         strategy = self.args.scoring_strategy

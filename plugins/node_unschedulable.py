@@ -1,5 +1,7 @@
 from collections.abc import Iterator
 
+import numpy as np
+
 from scheduler.framework import Change, FilterPlugin, NodeView, Pod, Rejection, Taint, untolerated
 
 CORDON = Taint("node.kubernetes.io/unschedulable", "", "NoSchedule")
@@ -11,5 +13,5 @@ class NodeUnschedulable(FilterPlugin):
     wakes_on = Change.NODE_TAINTS
 
     def filter(self, pod: Pod, nodes: NodeView) -> Iterator[Rejection]:
-        if untolerated([CORDON], pod.tolerations):
+        if np.count_nonzero(nodes.cordoned) and untolerated([CORDON], pod.tolerations):
             yield Rejection(nodes.cordoned, "node(s) were unschedulable", detail=lambda _: "cordoned")

@@ -73,7 +73,8 @@ class PodTopologySpread(FilterPlugin, ScorePlugin):
     def __init__(self, args: Args, handle: Handle) -> None:
         super().__init__(args, handle)
         self._siblings = handle.shared(Siblings)
-        self._defaults = SYSTEM_DEFAULTS if args.defaulting_type == "System" else args.default_constraints
+        defaults = SYSTEM_DEFAULTS if args.defaulting_type == "System" else args.default_constraints
+        self._defaults = {hard: [each for each in defaults if each.required == hard] for hard in (True, False)}
 
     def filter(self, pod: Pod, nodes: NodeView) -> Iterator[Rejection]:
         rules = self._rules(pod, required=True)
@@ -95,19 +96,18 @@ class PodTopologySpread(FilterPlugin, ScorePlugin):
         rules = self._rules(pod, required=False)
         # The system defaults spread over hosts even in a cluster without zones. Other rules need all their keys.
         lenient = not pod.spread_constraints and self.args.defaulting_type == "System"
-        labelled = _has_every_key(nodes.cluster, [] if lenient else rules)
-        rated = nodes.pick(labelled)
+        labelled, rated = (_has_every_key(view, [] if lenient else rules) for view in (nodes.cluster, nodes))
+        if np.count_nonzero(rated) == len(nodes):
+            return _rating(_crowding(pod, nodes, rules, labelled))
         scores = np.zeros(len(nodes), np.int64)
         if rated.any():
-            crowding = _crowding(pod, nodes.where(rated), rules, labelled)
-            most = crowding.max()
-            scores[rated] = MAX_SCORE * (most + crowding.min() - crowding) // most if most else MAX_SCORE
+            scores[rated] = _rating(_crowding(pod, nodes.where(rated), rules, labelled))
         return scores
 
     def _rules(self, pod: Pod, *, required: bool) -> list[Rule]:
         if pod.spread_constraints:
             return [(each, each.selector(pod.labels)) for each in pod.spread_constraints if each.required == required]
-        defaults = [constraint for constraint in self._defaults if constraint.required == required]
+        defaults = self._defaults[required]
         selector = self._siblings.selector(pod) if defaults else None
         return [(constraint, selector) for constraint in defaults] if selector else []
 
@@ -120,6 +120,11 @@ def _skew(nodes: NodeView, constraint: SpreadConstraint, domains: Domains, count
     return f"skew would be {skew} in {key}={nodes[index].labels[key]}, and maxSkew is {constraint.max_skew}"
 
 
+def _rating(crowding: Ints) -> Ints:
+    most, least = crowding[crowding.argmax()], crowding[crowding.argmin()]
+    return MAX_SCORE * (most + least - crowding) // most if most else np.full(len(crowding), MAX_SCORE)
+
+
 def _crowding(pod: Pod, nodes: NodeView, rules: list[Rule], labelled: Mask) -> Ints:
     """Peers in each node's domains. A peer weighs more the more domains there are, and less the larger `maxSkew` is."""
     crowding = np.zeros(len(nodes))
@@ -129,9 +134,16 @@ def _crowding(pod: Pod, nodes: NodeView, rules: list[Rule], labelled: Mask) -> I
             counts, domain_count = nodes.count(peers), len(nodes)
         else:
             counts = Domains(nodes, key, peers, among=_included(nodes.cluster, pod, constraint, labelled)).counts
-            domain_count = int(np.count_nonzero(np.bincount(nodes.label_codes(key))))
-        crowding += (counts * math.log(domain_count + 2) + (constraint.max_skew - 1)) * nodes.has_label(key)
+            domain_count = _domain_count(nodes, key)
+        part = counts * math.log(domain_count + 2)
+        part += constraint.max_skew - 1
+        has_key = _has_every_key(nodes, [(constraint, selector)])
+        crowding += part if np.count_nonzero(has_key) == len(nodes) else part * has_key
     return (crowding + 0.5).astype(np.int64)
+
+
+def _domain_count(nodes: NodeView, key: str) -> int:
+    return nodes.derived((_domain_count, key), lambda: int(np.count_nonzero(np.bincount(nodes.label_codes(key)))))
 
 
 def _peers(pod: Pod, selector: Selector) -> Matching:
@@ -139,10 +151,15 @@ def _peers(pod: Pod, selector: Selector) -> Matching:
 
 
 def _has_every_key(nodes: NodeView, rules: list[Rule]) -> Mask:
-    labelled = np.ones(len(nodes), np.bool_)
-    for constraint, _ in rules:
-        labelled &= nodes.has_label(constraint.topology_key)
-    return labelled
+    keys = [constraint.topology_key for constraint, _ in rules]
+
+    def compute() -> Mask:
+        labelled = np.ones(len(nodes), np.bool_)
+        for key in keys:
+            labelled &= nodes.has_label(key)
+        return labelled
+
+    return nodes.derived((_has_every_key, *keys), compute)
 
 
 def _included(nodes: NodeView, pod: Pod, constraint: SpreadConstraint, labelled: Mask) -> Mask:

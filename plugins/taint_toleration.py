@@ -35,7 +35,11 @@ class TaintToleration(FilterPlugin, ScorePlugin):
         def objections(taints: tuple[Taint, ...]) -> int:
             return len(untolerated((taint for taint in taints if taint.effect == PREFER_NO_SCHEDULE), pod.tolerations))
 
-        return nodes.map_taints(objections) if nodes.any_taints else MAX_SCORE
+        def compute() -> Scores:
+            counts = nodes.map_taints(objections)
+            return counts if counts.any() else MAX_SCORE
+
+        return nodes.derived((TaintToleration, pod.tolerations), compute) if nodes.any_taints else MAX_SCORE
 
     def normalize(self, scores: Ints) -> Ints:
         return MAX_SCORE - scaled_to_max(scores)

@@ -3,6 +3,8 @@
 from collections.abc import Collection
 from datetime import datetime
 
+import numpy as np
+
 from plugins.coscheduling.quorums import Quorums
 from plugins.preemption.books import Books
 from plugins.preemption.budgets import Budgets
@@ -31,6 +33,8 @@ class Eligibility:
 
     def among(self, pods: PodSet, *, spared: Collection[str] = (), own_only: bool = False) -> Evictable:
         """Those of some pods of lower priority that can be evicted or are leaving. `spared` has UIDs to leave alone."""
+        if not len(pods):
+            return Evictable(pods, np.zeros(0, np.bool_), np.zeros(0, np.bool_))
         stuck = pods.evaluate(self._stuck_at)
         leaving = (stuck != 0) | pods.has_uid(self._books.condemned())
         foreign = pods.evaluate(self._foreign) != 0

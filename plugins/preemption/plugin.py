@@ -2,6 +2,7 @@ from collections import Counter
 from collections.abc import Collection
 from functools import partial
 from typing import Annotated
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import structlog
@@ -64,6 +65,8 @@ class DefaultPreemption(PreemptionPlugin):
         self._strict = args.budget_policy == "Strict"
         self._books, self._metrics = handle.shared(Books), handle.shared(Metrics)
         self._eligibility = handle.shared(Eligibility)
+        # Like pods in an unchanged cluster are given the same view of their candidates, and get the same answer.
+        self._futile: WeakKeyDictionary[NodeView, Remedy] = WeakKeyDictionary()
 
     def propose(self, pod: Pod, diagnosis: Diagnosis) -> Proposal | Remedy:
         self._metrics.attempts.inc()
@@ -96,6 +99,9 @@ class DefaultPreemption(PreemptionPlugin):
         return plan and self._proposal(pod, record, plan)
 
     def _preempt(self, pod: Pod, record: Record, diagnosis: Diagnosis, candidates: NodeView) -> Proposal | Remedy:
+        ordinary = not (record.round or record.refusals or record.rooms_lost or diagnosis.allies)
+        if ordinary and (remedy := self._futile.get(candidates)):
+            return remedy
         now = self.handle.now()
         record.refusals = {uid: refusal for uid, refusal in record.refusals.items() if refusal[0] > now}
         evictable = self._evictable(pod, record, diagnosis, candidates)
@@ -112,7 +118,10 @@ class DefaultPreemption(PreemptionPlugin):
             return _remedy(f"{why}.", "", until - now)
         if record.rooms_lost == MAX_ROOMS_LOST:
             return _remedy(STOPPED, "")
-        return _remedy(_why_not(diagnosis, candidates, evictable), "")
+        remedy = _remedy(_why_not(diagnosis, candidates, evictable), "")
+        if ordinary:
+            self._futile[candidates] = remedy
+        return remedy
 
     def _evictable(self, pod: Pod, record: Record, diagnosis: Diagnosis, nodes: NodeView) -> Evictable:
         own_only = self.args.victims == "OwnPods" or record.rooms_lost >= MAX_ROOMS_LOST

@@ -28,6 +28,8 @@ ANY_CHANGE = ~Change.NONE
 
 
 def node_change(old: Node, new: Node) -> Change:
+    if old == new:  # a heartbeat
+        return Change.NONE
     return _where(
         (Change.NODE_LABELS, old.labels != new.labels),
         (Change.NODE_TAINTS, old.taints != new.taints or old.cordoned != new.cordoned),

@@ -34,6 +34,7 @@ class Cluster:
         # A row gets a new revision, never seen on any row, whenever its node or one of its residents changes.
         self.revisions: Ints = np.zeros(0, np.int64)
         self.node_revisions: Ints = np.zeros(0, np.int64)  # the same for the node alone
+        self.version = 0  # grows with every change to a node, a pod or a store
         self._next_revision = count(1)
         self._slots_on: dict[str, set[int]] = {}
         self._stores: dict[Kind[Any], Store[Any]] = {}
@@ -41,6 +42,7 @@ class Cluster:
     def store(self, kind: Kind[T]) -> Store[T]:
         if kind not in self._stores:
             self._stores[kind] = Store()
+            self._stores[kind].subscribe(self._count_change)
         return self._stores[kind]
 
     def resident(self, uid: str) -> Pod | None:
@@ -57,6 +59,7 @@ class Cluster:
         row = self.nodes.row_of.get(node.name)
         change = Change.NODE_ADDED if row is None else node_change(self.nodes.nodes[row], node)
         if change:
+            self._count_change()
             self.nodes.set(node)
             self._revise_node(node.name)
         if row is None:
@@ -66,6 +69,7 @@ class Cluster:
     def remove_node(self, name: str) -> Change:
         if name not in self.nodes.row_of:
             return Change.NONE
+        self._count_change()
         moved = self.nodes.nodes[-1].name
         for leaving_its_row in {name, moved}:
             self._post_all(leaving_its_row, -1)
@@ -77,7 +81,9 @@ class Cluster:
 
     def set_resident(self, pod: Pod) -> Change:
         """Counts a bound or assumed pod on `pod.node_name`. That ends its nomination."""
-        return self.remove_nominee(pod.uid) | self._set(self.residents, pod)
+        if pod.uid in self.nominees:
+            return self.remove_nominee(pod.uid) | self._set(self.residents, pod)
+        return self._set(self.residents, pod)
 
     def remove_resident(self, uid: str) -> Change:
         return self._remove(self.residents, uid)
@@ -90,11 +96,16 @@ class Cluster:
 
     def sweep(self) -> None:
         """Frees what was built on demand and has not been read since the last sweep."""
+        self._count_change()
         self.nodes.sweep()
         self.pods.sweep()
         self.matches.sweep()
 
+    def _count_change(self, *_: object) -> None:
+        self.version += 1
+
     def _set(self, slots: dict[str, int], pod: Pod) -> Change:
+        self._count_change()
         slot = slots.get(pod.uid)
         change = Change.POD_ADDED if slot is None else pod_change(self.pods.pods[slot], pod)
         if slot is not None and change in Change.POD_STATUS:
@@ -102,7 +113,8 @@ class Cluster:
                 self._revise(int(self.pods.rows[slot]))
             self.pods.refresh(slot, pod)
             return change
-        self._remove(slots, pod.uid)
+        if slot is not None:
+            self._remove(slots, pod.uid)
         slot = slots[pod.uid] = self.pods.add(pod, resident=slots is self.residents)
         self._slots_on.setdefault(pod.node_name, set()).add(slot)
         self._post(slot, +1)
@@ -112,6 +124,7 @@ class Cluster:
         slot = slots.pop(uid, None)
         if slot is None:
             return Change.NONE
+        self._count_change()
         self._post(slot, -1)
         node_name = self.pods.pods[slot].node_name
         self._slots_on[node_name].remove(slot)

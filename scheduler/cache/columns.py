@@ -20,6 +20,11 @@ def read_only(array: A) -> A:
     return alias
 
 
+def highest(array: NDArray[Any]) -> int:
+    """Takes half the time of `max`."""
+    return array.item(array.argmax())  # type: ignore[no-any-return]
+
+
 def with_room_for(array: A, index: int) -> A:
     """The array, or a longer copy padded with zeros."""
     return array if index < len(array) else np.pad(array, (0, index + 64))  # type: ignore[return-value]
@@ -62,6 +67,8 @@ class Sums:
         return self._alias
 
     def at(self, rows: Ints, size: int) -> Ints:
+        if self._alias is not None and len(self._alias) == size:
+            return self._alias[rows]
         if self._array is None and len(rows) <= 8:
             return np.array([min(self.by_row.get(row, 0), _MAX_SUM) for row in rows.tolist()], np.int64)
         return self.array(size)[rows]

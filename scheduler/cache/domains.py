@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from scheduler.cache.columns import Ints, Mask
+from scheduler.cache.columns import Ints, Mask, highest
 from scheduler.cache.tallies import Tally
 from scheduler.cache.view import NodeView
 
@@ -16,16 +16,24 @@ class Domains:
     def __init__(self, nodes: NodeView, key: str, tally: Tally, *, among: Mask | None = None) -> None:
         cluster = nodes.cluster
         codes = cluster.label_codes(key)
-        self._counted_codes = codes if among is None else codes * among
-        self._sums = np.bincount(self._counted_codes, cluster.count(tally), codes.max(initial=0) + 1).astype(np.int64)
+        self._everywhere = among is None or np.count_nonzero(among) == len(among)
+        self._cluster, self._key = cluster, key
+        self._counted_codes = counted = codes if among is None or self._everywhere else codes * among
+        self._sums = np.zeros(highest(codes) + 1 if len(codes) else 1, np.int64)
+        np.add.at(self._sums, counted, cluster.count(tally))
         self._sums[0] = 0
-        own_codes = nodes.pick(codes)
-        self._takes_part: Mask = nodes.pick(self._counted_codes) != 0
-        taken = nodes.taken(tally)
-        self._taken = taken if isinstance(taken, int) else taken * self._takes_part
-        self.labelled: Mask = own_codes != 0
-        self.counts: Ints = self._sums[own_codes] - self._taken
+        self._own_codes = nodes.label_codes(key)
+        self._taken = nodes.taken(tally)
+        self.counts: Ints = self._sums[self._own_codes]
         """The count in each node's domain, and 0 for a node without the label."""
+        if not isinstance(self._taken, int):
+            self._takes_part: Mask = nodes.pick(counted) != 0
+            self._taken = self._taken * self._takes_part
+            self.counts -= self._taken
+
+    @property
+    def labelled(self) -> Mask:
+        return np.not_equal(self._own_codes, 0)
 
     @property
     def total(self) -> Ints | int:
@@ -34,9 +42,7 @@ class Domains:
 
     def minimum(self, min_domains: int = 1) -> Ints | int:
         """The count of the emptiest domain, or 0 where there are fewer than `min_domains`."""
-        exists = np.zeros(len(self._sums), np.bool_)
-        exists[self._counted_codes] = True
-        exists[0] = False
+        exists = self._cluster.derived((Domains, self._key), self._existing) if self._everywhere else self._existing()
         if np.count_nonzero(exists) < min_domains:
             return 0
         least = int(self._sums[exists].min())
@@ -44,6 +50,12 @@ class Domains:
             return least
         # A trial only lowers its own domain, so that is the one other candidate for the minimum.
         return np.where(self._takes_part, np.minimum(self.counts, least), least)
+
+    def _existing(self) -> Mask:
+        exists = np.zeros(len(self._sums), np.bool_)
+        exists[self._counted_codes] = True
+        exists[0] = False
+        return exists
 
 
 def cluster_total(nodes: NodeView, tally: Tally) -> Ints | int:

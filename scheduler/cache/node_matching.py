@@ -43,12 +43,20 @@ def match_selector(nodes: NodeView, selector: NodeSelector) -> Mask:
 def match_required_affinity(nodes: NodeView, pod: Pod) -> Mask:
     """The nodes that satisfy both the pod's `nodeSelector` and its required node affinity."""
     required = pod.node_affinity.required
-    matches = np.ones(len(nodes), np.bool_) if required is None else match_selector(nodes, required)
-    for key, value in pod.node_selector.items():
-        matches &= nodes.has_label(key, [value])
-    return matches
+
+    def compute() -> Mask:
+        matches = np.ones(len(nodes), np.bool_) if required is None else match_selector(nodes, required)
+        for key, value in pod.node_selector.items():
+            matches &= nodes.has_label(key, [value])
+        return matches
+
+    return nodes.derived((match_required_affinity, required, *pod.node_selector.items()), compute).copy()
 
 
 def match_tolerations(nodes: NodeView, pod: Pod) -> Mask:
     """The nodes whose taints let the pod in."""
-    return nodes.map_taints(lambda taints: first_barrier(taints, pod.tolerations) is None).astype(np.bool_)
+
+    def compute() -> Mask:
+        return nodes.map_taints(lambda taints: first_barrier(taints, pod.tolerations) is None).astype(np.bool_)
+
+    return nodes.derived((match_tolerations, pod.tolerations), compute).copy()

@@ -47,7 +47,12 @@ class PodTable:
         self.terms: QueryIndex[AffinityTerm] = QueryIndex()
         self._term_holders: Counter[AffinityTerm] = Counter()
         self._charges: dict[Hashable, Ints] = {}
+        self._priority_holders: Counter[int] = Counter()
         self._free: list[int] = []
+
+    @property
+    def lowest_priority(self) -> int:
+        return min(self._priority_holders, default=0)
 
     def add(self, pod: Pod, *, resident: bool) -> int:
         slot = self._free.pop() if self._free else len(self.pods)
@@ -61,6 +66,7 @@ class PodTable:
         self.rows[slot] = NO_ROW
         self.resident[slot] = resident
         self.priorities[slot] = pod.priority
+        self._priority_holders[pod.priority] += 1
         self.refresh(slot, pod)
         for key, column in self._charges.items():
             column[slot] = pod.charges.get(key, 0)
@@ -78,7 +84,11 @@ class PodTable:
         self.start_seconds[slot] = _epoch_seconds(pod.started) if pod.started else NOT_STARTED
 
     def remove(self, slot: int) -> None:
-        for term in self.pods.pop(slot).affinity_terms:
+        pod = self.pods.pop(slot)
+        self._priority_holders[pod.priority] -= 1
+        if not self._priority_holders[pod.priority]:
+            del self._priority_holders[pod.priority]
+        for term in pod.affinity_terms:
             self._term_holders[term] -= 1
             if not self._term_holders[term]:
                 del self._term_holders[term]

@@ -74,6 +74,10 @@ class Requested(Tally):
     def parts(self, cluster: Cluster) -> list[tuple[Sums, int]]:
         return [(cluster.charged[self._key], 1)]
 
+    def column(self, cluster: Cluster, rows: Ints | None = None) -> Ints:
+        sums, size = cluster.charged[self._key], len(cluster.nodes.nodes)
+        return sums.array(size) if rows is None else sums.at(rows, size)
+
     def weights(self, cluster: Cluster, slots: Ints) -> Ints:
         return cluster.pods.charges(self._key)[slots]
 

@@ -32,6 +32,10 @@ class Verdict:
     """
 
     def __init__(self, profile: Profile, pod: Pod, nodes: NodeView, nominees: PodSet | None = None) -> None:
+        refusals = profile.refusals if type(self) is Verdict else None
+        if refusals and (earlier := refusals.get(pod, nodes, nominees)):
+            self.__dict__ = earlier.__dict__  # with whatever either goes on to work out
+            return
         self._profile = profile
         self._pod = pod
         self._nodes = nodes
@@ -39,15 +43,26 @@ class Verdict:
         self._naming_plugins: list[Plugin] = []
         self._unnamed = 0
         self._reason_for_all = ""
+        self._message = ""
+        self._candidates: NodeView | None = None
+        self._obstacles: set[Plugin] = set()
         if nominees:
             nodes = self._judge(nodes.sharing(nominees), profile.pre_filter, profile.filter).sharing(None)
         plugins = profile.helped_by_pods if nominees else (profile.pre_filter, profile.filter)
         self.feasible = self._judge(nodes, *plugins) if len(nodes) else nodes
+        if refusals and not len(self.feasible):
+            refusals.put(pod, self._nodes, nominees, self)
 
     @property
     def plugins(self) -> set[Plugin]:
         """The plugins that kept the pod off some node."""
         return {status.plugin for status in self._statuses}.union(self._naming_plugins)
+
+    @property
+    def obstacles(self) -> set[Plugin]:
+        """The same, and the plugins that a diagnosis has added to this set."""
+        self._obstacles = self._obstacles or self.plugins
+        return self._obstacles
 
     def reasons(self) -> dict[str, int]:
         counts: Counter[str] = Counter()
@@ -59,30 +74,44 @@ class Verdict:
         return counts
 
     def message(self) -> str:
-        return unavailable(len(self._nodes), self._reason_for_all or self.reasons())
+        self._message = self._message or unavailable(len(self._nodes), self._reason_for_all or self.reasons())
+        return self._message
 
     def candidates(self) -> NodeView:
-        """The rejected nodes where eviction could answer every reason. A node that PreFilter left out is none."""
-        hopeful = np.zeros(len(self._nodes.cluster), np.bool_)
-        for status in self._statuses:
-            hopeful[status.view.rows[status.rejected]] = True
-        for status in self._statuses:
-            hopeful[status.view.rows[status.rejected & np.logical_not(status.rejection.eviction_helps)]] = False
-        return self._nodes.where(self._nodes.pick(hopeful))
+        """The rejected nodes where eviction could answer every reason. A node that PreFilter left out is none.
+
+        Two verdicts give the very same view only if they are on like pods in an unchanged cluster.
+        """
+        if self._candidates is None:
+            self._candidates = self._nodes.where(self._hopeful()).sharing(self._nodes.shared)
+        return self._candidates
+
+    def _hopeful(self) -> Mask:
+        size = len(self._nodes.cluster)
+        hopeful, hopeless = np.zeros(size, np.bool_), np.zeros(size, np.bool_)
+        for _, view, rejected, rejection in self._statuses:
+            helps = rejection.eviction_helps
+            for marks, marked in (hopeful, rejected), (hopeless, rejected & np.logical_not(helps)):
+                if len(view) == size:
+                    marks |= marked
+                else:
+                    marks[view.rows[marked]] = True
+        return self._nodes.pick(hopeful & ~hopeless)
 
     def _judge(
         self, nodes: NodeView, pre_filters: Sequence[PreFilterPlugin], filters: Sequence[FilterPlugin]
     ) -> NodeView:
         nodes, skipped = self._pre_filter(nodes, pre_filters)
-        for plugin in self._profile.timed("Filter", filters):
+        for plugin in self._profile.timed("Filter", filters if len(nodes) else ()):
             if plugin in skipped:
                 continue
-            if not len(nodes):
-                break
+            judged = nodes
             try:
                 nodes = self._reject(plugin, nodes, plugin.filter(self._pod, nodes), plugin.reports_every_reason)
             except Exception as error:
                 raise PluginError("Filter", plugin, error) from error
+            if nodes is not judged and not len(nodes):
+                break
         return nodes
 
     def _pre_filter(self, nodes: NodeView, plugins: Sequence[PreFilterPlugin]) -> tuple[NodeView, set[Plugin]]:
@@ -166,9 +195,9 @@ def _checked_mask(rejection: Rejection, nodes: NodeView) -> Mask | None:
         raise TypeError("a rejection needs True or a boolean array with one entry for each node of the view")
     if not np.count_nonzero(mask):
         return None
-    if not isinstance(rejection.reason, str) or np.shape(rejection.eviction_helps) not in shapes:
+    if not isinstance(rejection.reason, str) or np.asarray(rejection.eviction_helps).shape not in shapes:
         raise TypeError("a rejection needs a reason in words, and `eviction_helps` for all nodes or for each")
-    return mask.copy() if mask.ndim else np.broadcast_to(mask, len(nodes))
+    return mask.copy() if mask.ndim else np.ones(len(nodes), np.bool_)
 
 
 class Diagnosis:
@@ -190,7 +219,7 @@ class Diagnosis:
         self._nominees = nominees
         self.nominated_node = nominated
         self.allies = allies
-        self.plugins = verdict.plugins
+        self.plugins = verdict.obstacles
 
     @property
     def candidates(self) -> NodeView:

@@ -11,6 +11,7 @@ from scheduler.cache.view import NodeMemory
 from scheduler.config.documents import InputError
 from scheduler.config.profiles import ProfilePlan
 from scheduler.core.plugin_timer import PluginTimer
+from scheduler.core.refusals import Refusals
 from scheduler.framework import Arguments, Handle, Plugin, Pod, blame
 
 _BUILT_IN = "plugins."
@@ -54,6 +55,9 @@ class Profile:
             [plugin for plugin in self.pre_filter if framework.Change.POD_ADDED in plugin.wakes_on],
             [plugin for plugin in self.filter if framework.Change.POD_ADDED in plugin.wakes_on],
         )
+        # Nothing says what else another plugin reads.
+        built_in = all(each.__module__.startswith(_BUILT_IN) for each in (*self.pre_filter, *self.filter))
+        self.refusals: Refusals[Any] | None = Refusals() if built_in else None
         self.post_filter: Sequence[framework.PostFilterPlugin] = at("post_filter")
         self.pre_score: Sequence[framework.PreScorePlugin] = at("pre_score", unless=framework.PreScorePlugin.pre_score)
         self.score: Sequence[tuple[framework.ScorePlugin, int]]

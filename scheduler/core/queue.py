@@ -62,6 +62,8 @@ class _Lot:
 
 def _comparable(part: Any) -> tuple[bool, str, Any]:
     """A key may hold a label's text for one pod, and a number or None for a pod without it. None goes last."""
+    if type(part) in (int, bool, str):  # asking `Number` costs more than all the rest of a wake-up
+        return False, "str" if type(part) is str else "", part
     if isinstance(part, tuple | list):
         return False, "tuple", tuple(map(_comparable, part))
     return part is None, "" if isinstance(part, Number) else type(part).__name__, part
@@ -177,7 +179,7 @@ class Queue:
         return min(self._initial_backoff * 2.0 ** min(attempts - 1, 32), self._max_backoff)
 
     def wake(self, cause: Change | Kind[Any]) -> None:
-        if lots := [lot for lot in self._lots.values() if lot.wakes_on(cause)]:
+        if self._lots and (lots := [lot for lot in self._lots.values() if lot.wakes_on(cause)]):
             self._wake_together(lots)
 
     def wake_all(self) -> None:

@@ -6,6 +6,7 @@ from random import Random
 
 import numpy as np
 
+from scheduler.cache.columns import highest
 from scheduler.cache.view import NodeMemory, NodeView
 from scheduler.core.profile import PluginError, Profile
 from scheduler.framework import MAX_SCORE, SKIP, Plugin, ScorePlugin, Scores
@@ -45,7 +46,7 @@ def _weighted_scores(profile: Profile, plugin: ScorePlugin, weight: int, pod: Po
         else:
             scores = np.asarray(plugin.normalize(scores), np.int64)
             # Read as unsigned, a negative score is a huge one.
-            valid = scores.shape == (len(nodes),) and np.maximum.reduce(scores.view(np.uint64)) <= MAX_SCORE
+            valid = scores.shape == (len(nodes),) and highest(scores.view(np.uint64)) <= MAX_SCORE
         if not valid:
             raise ValueError(f"each node needs one score from 0 to {MAX_SCORE}")
         return scores if weight == 1 else scores * weight
@@ -64,7 +65,8 @@ def _may_be_remembered(plugin: type[ScorePlugin]) -> bool:
 def _memory(profile: Profile, key: Hashable) -> NodeMemory | None:
     """None the first time, so that pods that are all different pay nothing for it."""
     memories = profile.score_memories
-    memory = memories[key] = (memories.pop(key) or NodeMemory()) if key in memories else None
+    known = memories.pop(key, False)
+    memory = memories[key] = None if isinstance(known, bool) else known or NodeMemory()
     if len(memories) > MAX_MEMORIES:
         memories.popitem(last=False)
     return memory
@@ -74,7 +76,7 @@ def best_node(nodes: NodeView, scores: dict[str, Scores], random: Random) -> Nod
     """A tie is broken by one random draw and the nodes' names, so the order in which they arrived plays no part."""
     arrays = [each for each in scores.values() if not isinstance(each, int)] or [np.zeros(len(nodes), np.int64)]
     total = sum(arrays[1:], arrays[0])
-    best = (total == np.maximum.reduce(total)).nonzero()[0]
+    best = (total == highest(total)).nonzero()[0]
     if len(best) == 1:
         return nodes[int(best[0])]
     scrambled = nodes.name_hashes[best] * (random.getrandbits(63) | 1)
