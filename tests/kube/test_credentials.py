@@ -75,6 +75,14 @@ def test_a_hung_plugin_is_killed_with_its_children(tmp_path, impatient):
         assert select.select([held_by_the_child], [], [], 5)[0], "the child still runs"
 
 
+def test_on_a_terminal_a_plugin_has_a_limit_of_its_own(tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "isatty", lambda _: True)
+    monkeypatch.setattr(exec_plugins, "PROMPT_SECONDS", 0.1)
+    (path := tmp_path / "config").write_text(kubeconfig(user=plugin("sleep", "600")))
+    with pytest.raises(InputError, match=r"it gave no answer in 0\.1 s$"):
+        Credentials(path, None)
+
+
 # It gives the token in the file `token`, already expired, and hangs once if the file `hang` is there.
 SHORT_LIVED = """
 rm hang 2>/dev/null && sleep 20
