@@ -45,7 +45,8 @@ class Coscheduling(GangPlugin):
         if group.problem:
             return f"PodGroup {'/'.join(gang)} can't be read: {group.problem}"
         seconds = self.args.permit_waiting_time_seconds if group.timeout_seconds is None else group.timeout_seconds
-        return GangTerms(max(group.min_member, 1), seconds, self._groups.ended(gang, SUCCEEDED).keys())
+        succeeded = self._groups.ended(gang, SUCCEEDED).keys()
+        return GangTerms(max(group.min_member, 1), seconds, succeeded, group.min_resources)
 
     def subscribe(self, on_change: Callable[[ObjectKey], None]) -> None:
         self._groups.subscribe(on_change)

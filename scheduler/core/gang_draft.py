@@ -5,7 +5,7 @@ the members' own nominations hold nothing. So each member is judged as if those 
 included. A draft is lifted before anything else runs, and neither laying nor lifting wakes anyone.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from scheduler.cache.changes import Change
@@ -13,6 +13,9 @@ from scheduler.core.profile import Profile
 from scheduler.core.queue import Entry
 from scheduler.core.state import Placement, State
 from scheduler.framework import Pod, Proposal
+
+# A draft of up to so many steps is judged again with no pause, in which a change could go unseen.
+STEPS_AT_ONCE = 256
 
 
 @dataclass(slots=True, eq=False)
@@ -67,7 +70,7 @@ class Draft:
             self._cluster.remove_resident(uid)
             self._cluster.set_aside.setdefault(victim.node_name, {})[uid] = victim
         else:
-            del step.victims[uid]
+            step.victims.pop(uid, None)
 
     def put_back(self, step: Step, uid: str) -> None:
         self._restore(step.victims.pop(uid))
@@ -83,8 +86,8 @@ class Draft:
         self._restore_nominees()
         self._revisions = {step.node_name: self._revision(step.node_name) for step in self._lifted}
 
-    def lay(self, fits: Callable[[Step], bool], *, judge_all: bool = False) -> bool:
-        """Says whether the steps still stand: those whose nodes have changed since it was lifted, or all."""
+    def lay(self, fits: Callable[[Step], bool]) -> bool:
+        """Says whether the steps whose nodes have changed since it was lifted still stand."""
         cluster = self._cluster
         self._nominees = {pod.uid: pod for entry in self._members if (pod := cluster.nominee(entry.pod.uid))}
         changed = {name for name, revision in self._revisions.items() if self._revision(name) != revision}
@@ -94,9 +97,30 @@ class Draft:
         for step in self._lifted:
             if self.add(step) is not None:
                 return False
-            if (judge_all or step.node_name in changed) and not fits(step):
+            if step.node_name in changed and not fits(step):
                 doubtful.append(step)
         return all(map(fits, doubtful))  # a step can rest on a later one's victims
+
+    def replay(self, fits: Callable[[Step], bool]) -> Generator[None, None, bool]:
+        """Takes a laid draft's steps again, and says whether they all still stand."""
+        steps, doubtful = list(self.steps.values()), []
+        self.clear()
+        for step in steps:
+            if self.add(step) is not None:
+                return False
+            if not fits(step):
+                doubtful.append(step)
+            if len(steps) > STEPS_AT_ONCE:
+                yield
+        return (yield from self.all_fit(doubtful, fits))
+
+    def all_fit(self, steps: Sequence[Step], fits: Callable[[Step], bool]) -> Generator[None, None, bool]:
+        for step in steps:
+            if not fits(step):
+                return False
+            if len(self.steps) > STEPS_AT_ONCE:
+                yield
+        return True
 
     def assume(self, started_at: float) -> list[Placement]:
         """Turns a laid draft without victims into decisions, and leaves it empty."""

@@ -1,13 +1,14 @@
 """Keeps a large gang from starving while small pods take each bit of room as it comes.
 
-Gangs that don't fit stand in line, by priority and age. Room that is freed or added goes to the first that has a
-member for it, as that member's nomination, before any other pod is tried. Only one gang holds room at a time, so two
-never wait for each other, and a gang's time runs from the first room that it holds.
+Gangs that don't fit stand in line, by priority and age. Before any other pod is tried, room that is freed or added goes
+to the first that can use it: as a member's nomination, or toward its `min_resources`. Only one gang holds room at a
+time, so two never wait for each other, and a gang's time runs from the first room that it holds.
 """
 
 import heapq
 import math
-from collections.abc import Callable, Hashable, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +17,8 @@ from scheduler.cache.pod_set import PodSet
 from scheduler.cache.view import NodeView, nominees_ahead_of
 from scheduler.core.filtering import Verdict
 from scheduler.core.gang_roster import Gang
-from scheduler.core.gang_shapes import shape_of, tightest
+from scheduler.core.gang_shapes import tightest
+from scheduler.core.gang_surplus import hold_surplus, release_surplus
 from scheduler.core.profile import PluginError, Profile
 from scheduler.core.queue import Entry
 from scheduler.core.state import State
@@ -24,15 +26,22 @@ from scheduler.framework import Pod
 
 # Each gang that is offered room costs a run of the filters, every time that a pod ends.
 MAX_OFFERS = 16
-OFFER_SECONDS = 0.25
+OFFER_SECONDS = 0.1
 
 
 class Ticket(NamedTuple):
     rank: tuple[int, str]
-    members: Sequence[Entry]  # the hardest first
+    members: Sequence[Sequence[Entry]]  # by shape, the hardest first
     needed: int
     hold_seconds: float
     cramped_nodes: Set[str]  # room held there would tie the gang to a domain that is too small for it
+    surplus: Mapping[str, int]  # what it waits for beyond the requests of the members that it needs
+    members_fit: bool
+
+
+def drop_nominations(state: State, entries: Iterable[Entry]) -> None:
+    for entry in [entry for entry in entries if entry.status.nominated_node]:
+        state.set_status(entry, entry.status._replace(nominated_node=""))
 
 
 class Holds:
@@ -46,80 +55,91 @@ class Holds:
         state.on_room = self._note_room
 
     def nominees_ahead_of(self, pod: Pod) -> PodSet | None:
-        """Held room is open to pods that have waited longer than the gang."""
+        """Held room is open to pods that have waited longer than the gang, and a gang's surplus to its own members."""
         cluster = self._state.cluster
-        nominees, holder = nominees_ahead_of(cluster, pod), self._holder
-        if nominees is None or holder is None:
-            return nominees
-        own = self._state.roster.gang_of.get(pod.uid)
+        if (nominees := nominees_ahead_of(cluster, pod)) is None:
+            return None
+        own, holder = self._state.roster.gang_of.get(pod.uid), self._holder
+        uids = [each.uid for each in own.stand_ins.values()] if own else []
         rank = self._line[own].rank if own in self._line else (-pod.priority, pod.created)
-        if rank >= self._line[holder].rank:
+        if holder and rank < self._line[holder].rank:
+            uids += [*holder.waiting, *(each.uid for each in holder.stand_ins.values())]
+        if not uids:
             return nominees
-        held = [cluster.nominees[uid] for uid in holder.waiting if uid in cluster.nominees]
-        return nominees[~np.isin(nominees.slots, held)] or None
+        return nominees[~np.isin(nominees.slots, [cluster.nominees.get(uid, -1) for uid in uids])] or None
 
     def join(self, gang: Gang, ticket: Ticket, *, has_room: bool) -> float | None:
         """Puts a gang in line. Returns for how long it may keep the room that it has, if at all."""
         self._line[gang] = ticket
-        holder = self._holder
-        if has_room and self._seconds_left(gang) > 0 and (holder in (None, gang) or self._is_ahead(gang)):
+        if (has_room or gang.stand_ins) and self._seconds_left(gang) > 0 and self._may_hold(gang):
             self._hand_to(gang)
+            hold_surplus(self._state, gang, ticket.surplus, ())
             return self._seconds_left(gang)
-        if holder is gang:
-            self._holder = None
+        self._let_go(gang)
         return None
 
     def leave(self, gang: Gang) -> None:
-        """Its nominations are the caller's to keep or to drop."""
+        """Its members' nominations are the caller's to keep or to drop."""
         self._line.pop(gang, None)
-        if self._holder is gang:
-            self._holder = None
+        self._let_go(gang)
 
     def deadline(self, gang: Gang) -> float:
         return self._clock() + self._seconds_left(gang) if gang is self._holder else math.inf
 
+    @property
+    def is_offering(self) -> bool:
+        """Whether `offer_room` ran out of time. No pod may be tried until it has been called again."""
+        return bool(self._opened)
+
     def offer_room(self) -> None:
         """To be called before pods are tried."""
-        if self._holder and (self._seconds_left(self._holder) <= 0 or not self._holder.waiting):
+        if self._holder and self._seconds_left(self._holder) <= 0:
             self._release()
         if not self._opened:
             return
-        for gang in [gang for gang in self._line if not gang.waiting]:
-            self.leave(gang)
         opened, self._opened = self._opened, set()
         hopeful = (gang for gang in self._line if self._seconds_left(gang) > 0)
         for gang in heapq.nsmallest(MAX_OFFERS, hopeful, key=lambda gang: self._line[gang].rank):
-            if self._holder not in (None, gang) and not self._is_ahead(gang):
+            if not self._may_hold(gang):
                 continue
             nodes = NodeView(self._state.cluster).named(opened - self._line[gang].cramped_nodes)
-            if self._offer(gang, nodes) or gang is self._holder:
+            self._offer(gang, nodes)
+            if self._line[gang].surplus and (gang is self._holder or self._line[gang].members_fit):
+                self._hold_surplus(gang, opened)
+            if gang is self._holder:
                 return
 
-    def _offer(self, gang: Gang, nodes: NodeView) -> bool:
-        """Nominates as many members as fit on the nodes, and says whether there were any."""
+    def _offer(self, gang: Gang, nodes: NodeView) -> None:
+        """Nominates as many members as fit on the nodes."""
         ticket, ends = self._line[gang], self._clock() + OFFER_SECONDS
-        members = [entry for entry in ticket.members if gang.waiting.get(entry.pod.uid) is entry]
-        wanted = ticket.needed - sum(bool(entry.status.nominated_node) for entry in members)
-        vain: set[Hashable] = set()
-        taken: list[Entry] = []
-        for entry in members:
-            if len(taken) >= wanted:
-                break
-            if self._clock() > ends:
-                if taken:  # or else the next offer would only repeat this one
-                    self._opened.update(node.name for node in nodes)
-                break
-            if entry.status.nominated_node or (shape := shape_of(entry.pod)) in vain:
-                continue
-            if node_name := self._node_for(entry.pod, nodes):
+        has_gained = False
+        for alike in ticket.members:
+            for entry in gang.still_waiting(each for each in alike if not each.status.nominated_node):
+                if len(gang.nominated) >= ticket.needed:
+                    return
+                if self._clock() > ends:
+                    if has_gained:  # or else the next offer would only repeat this one
+                        self._opened.update(node.name for node in nodes)
+                        self._state.queue.activate(entry)
+                    return
+                if not (node_name := self._node_for(entry.pod, nodes)):
+                    break
                 self._hand_to(gang)
                 self._state.set_status(entry, entry.status._replace(nominated_node=node_name))
-                taken.append(entry)
-            else:
-                vain.add(shape)
-        if taken:  # with the room that was free before, the whole gang may fit now
-            self._state.queue.activate(taken[0])
-        return bool(taken)
+                if not has_gained:
+                    has_gained = True
+                    self._hurry(gang)
+
+    def _hold_surplus(self, gang: Gang, node_names: Set[str]) -> None:
+        if hold_surplus(self._state, gang, self._line[gang].surplus, node_names):
+            self._hand_to(gang)
+            self._hurry(gang)
+
+    def _hurry(self, gang: Gang) -> None:
+        """With the room that was free before, the whole gang may fit now. A postponed one has its trial coming."""
+        entry = next(gang.still_waiting(chain.from_iterable(self._line[gang].members)), None)
+        if entry and not self._state.queue.is_postponed(entry):
+            self._state.queue.activate(entry)
 
     def _node_for(self, pod: Pod, nodes: NodeView) -> str:
         """Nominees count as present, so that a member can follow those of its gang that hold room."""
@@ -129,8 +149,9 @@ class Holds:
             return ""  # the gang's next trial reports it
         return tightest(pod, verdict.feasible).name if verdict.feasible else ""
 
-    def _is_ahead(self, gang: Gang) -> bool:
-        return self._holder is None or self._line[gang].rank < self._line[self._holder].rank
+    def _may_hold(self, gang: Gang) -> bool:
+        holder = self._holder
+        return holder is None or holder is gang or self._line[gang].rank < self._line[holder].rank
 
     def _seconds_left(self, gang: Gang) -> float:
         used = 0 if gang.held_since is None else self._clock() - gang.held_since
@@ -144,10 +165,14 @@ class Holds:
             gang.held_since = self._clock()
 
     def _release(self) -> None:
-        holder, self._holder = self._holder, None
-        for entry in list(holder.waiting.values()) if holder else ():
-            if entry.status.nominated_node:
-                self._state.set_status(entry, entry.status._replace(nominated_node=""))
+        if holder := self._holder:
+            self._let_go(holder)
+            drop_nominations(self._state, holder.waiting.values())
+
+    def _let_go(self, gang: Gang) -> None:
+        release_surplus(self._state, gang)
+        if self._holder is gang:
+            self._holder = None
 
     def _note_room(self, node_name: str) -> None:
         if self._line:

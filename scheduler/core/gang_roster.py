@@ -1,12 +1,12 @@
 """Which pods are in which gang, kept in step with the cache and the queue."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from scheduler.cache.cluster import Cluster
 from scheduler.core.queue import Entry, Queue
-from scheduler.framework import ObjectKey, Pod
+from scheduler.framework import GangTerms, ObjectKey, Pod
 
 
 @dataclass(eq=False)
@@ -15,7 +15,9 @@ class Gang:
 
     key: ObjectKey
     waiting: dict[str, Entry] = field(default_factory=dict)
+    nominated: dict[str, Entry] = field(default_factory=dict)  # those of the waiting that hold room
     placed: dict[str, Pod] = field(default_factory=dict)  # bound or assumed, and not terminating
+    stand_ins: dict[str, Pod] = field(default_factory=dict)  # by node, the nominees that hold its surplus
     revision: int = 0  # counts the changes in who waits, who is placed, and the terms
     stalled: bool = False  # its members are parked as one
     changed_at: float = -math.inf
@@ -35,6 +37,16 @@ class Gang:
         pods = [*self.placed.values(), *(entry.pod for entry in self.waiting.values())]
         return -max(pod.priority for pod in pods), min(pod.created for pod in pods)
 
+    def still_waiting(self, members: Iterable[Entry]) -> Iterator[Entry]:
+        """Those that have been neither deleted nor bound, each at the time that it is asked for."""
+        return (entry for entry in members if self.waiting.get(entry.pod.uid) is entry)
+
+    def needs(self, terms: GangTerms) -> int:
+        """How many more members have to be placed. For a moment, one that has succeeded may still show as running."""
+        if len(self.placed) >= terms.min_members or not terms.succeeded:
+            return terms.min_members - len(self.placed)
+        return terms.min_members - len(self.placed.keys() | terms.succeeded)
+
 
 class Roster:
     """Without a `label` there are no gangs. `profiles` names those whose pending pods can be members."""
@@ -45,20 +57,27 @@ class Roster:
         self.gangs: dict[ObjectKey, Gang] = {}
         self.gang_of: dict[str, Gang] = {}  # by UID
         self.on_news: Callable[[ObjectKey], None] = lambda _: None
+        self.on_pod: Callable[[str, Gang | None], None] = lambda *_: None  # a UID, and the gang that it was in
         self._cluster = cluster
         self._queue = queue
         self._clock = clock
 
     def note(self, uid: str) -> None:
         """To be called after anything about a pod has changed."""
+        old = self.gang_of.get(uid)
+        self._file(uid, old)
+        self.on_pod(uid, old)
+
+    def _file(self, uid: str, old: Gang | None) -> None:
         resident, entry = self._cluster.resident(uid), self._queue.entries.get(uid)
-        pod, old = resident or (entry.pod if entry else None), self.gang_of.get(uid)
+        pod = resident or (entry.pod if entry else None)
         if old is None and (pod is None or self.label not in pod.labels):
             return
         new = self._gang_for(pod) if pod else None
         was_placed = old is not None and old.placed.pop(uid, None) is not None
         if old:
             old.waiting.pop(uid, None)
+            old.nominated.pop(uid, None)
             del self.gang_of[uid]
         if new:
             self.gang_of[uid] = new
@@ -66,6 +85,8 @@ class Roster:
                 new.placed[uid] = resident
             elif entry:
                 new.waiting[uid] = entry
+                if entry.status.nominated_node:
+                    new.nominated[uid] = entry
         moved = old is not new or was_placed != bool(resident)
         for gang in filter(None, [old] if old is new else [old, new]):
             self.on_news(gang.key)

@@ -7,7 +7,8 @@ topology domain. Only then are the passes run again with evictions.
 The methods are generators that yield wherever the search can be paused. No view is kept across a yield.
 """
 
-from collections.abc import Generator, Hashable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Generator, Hashable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -67,6 +68,7 @@ class Search:
         self._nominees_ahead_of = parts.holds.nominees_ahead_of
         self._needed = needed
         self._pods = [entry.pod for entry in members]
+        self._highest = max(pod.priority for pod in self._pods)
         self._slack = len(members) - needed
         self._shapes = {pod.uid: shapes.shape_of(pod) for pod in self._pods}
         self._differ = len(set(self._shapes.values())) > 1
@@ -78,9 +80,7 @@ class Search:
         """`placed` are the members that have their room already."""
         if self._differ:
             yield from self._sort()
-        everyone = [*placed, *self._pods]
-        highest = max(pod.priority for pod in self._pods)
-        self._allies = [pod.uid for pod in everyone if pod.priority < highest]
+        self._allies = [pod.uid for pod in (*placed, *self._pods) if pod.priority < self._highest]
         for each in self._passes():
             yield from self._run_pass(each)
             if len(self.draft) == self._needed:
@@ -93,6 +93,13 @@ class Search:
         if self._state.still_fits(step.profile, pod, step.node_name, self._nominees_ahead_of(pod)):
             return True
         return bool(step.proposal and not step.proposal.victims) and self._still_waits(step)
+
+    def by_shape(self) -> list[list[Entry]]:
+        """The members, the hardest shape first."""
+        alike = defaultdict(list)
+        for entry in self.order:
+            alike[self._shapes[entry.pod.uid]].append(entry)
+        return list(alike.values())
 
     def cramped_nodes(self) -> set[str]:
         """Those whose domain is too small for the largest tie even when empty, provided that another domain is not."""
@@ -145,8 +152,7 @@ class Search:
         yield from self._fallbacks(_Pass(self.order))
         if not any(pod.may_preempt and self._preemptors(pod) for pod in self._pods):
             return
-        highest = max(pod.priority for pod in self._pods)
-        if not (self._room_is_coming or len(self._nodes.residents(below_priority=highest))):
+        if not (self._room_is_coming or len(self._nodes.residents(below_priority=self._highest))):
             return
         # Where some members can be left out, the easiest take the fewest victims.
         first = _Pass(self.order[::-1] if self._slack and self._differ else self.order, evicts=True)
@@ -170,9 +176,7 @@ class Search:
 
     def _room(self, way: _Pass) -> NodeView:
         nodes = self._nodes
-        if not way.evicts:
-            return nodes
-        return nodes.without(nodes.residents(below_priority=max(pod.priority for pod in self._pods)))
+        return nodes.without(nodes.residents(below_priority=self._highest)) if way.evicts else nodes
 
     def _could_fit(self, way: _Pass) -> bool:
         nodes = self._room(way)
@@ -246,7 +250,7 @@ class Search:
         nodes = self._nodes
         if way.start:
             tie, value = way.start
-            if pod.uid in tie.anchors and self.draft.steps.keys().isdisjoint(tie.anchors):
+            if pod.uid in tie.anchors and tie.anchors.isdisjoint(self.draft.steps):
                 return nodes.where(nodes.has_label(tie.topology_key, [value]))
         return nodes
 
@@ -343,15 +347,37 @@ class Search:
         return None
 
     def _reprieve(self) -> Iterator[None]:
-        """A later member's victim may free more than it needs, so that an earlier one's can stay."""
+        """A later member's victim may free more than it needs, so that an earlier one's can stay.
+
+        A victim seldom matters beyond its own node, so the whole draft is judged for each only if one turns out to.
+        """
         steps = list(self.draft.steps.values())
-        last = {step.node_name: step for step in steps if step.victims}
+        steps_on = defaultdict(list)
         for step in steps:
-            if not (step.proposal and step.proposal.evicts and step.victims) or last[step.node_name] is step:
-                continue
-            nearest_first = sorted(steps, key=lambda each: each.node_name != step.node_name)
-            for uid in [uid for uid, victim in step.victims.items() if not victim.terminating]:
+            steps_on[step.node_name].append(step)
+        last = {step.node_name: step for step in steps if step.victims}
+        doubtful = [
+            (step, uid)
+            for step in steps
+            for uid, victim in step.victims.items()
+            if step.proposal and step.proposal.evicts and last[step.node_name] is not step and not victim.terminating
+        ]
+        spared = yield from self._spare(doubtful, lambda step: steps_on[step.node_name])
+        if spared and not (yield from self.draft.all_fit(steps, self.still_fits)):
+            for step, uid in spared:
+                self.draft.take_out(step, uid)
+            yield from self._spare(spared, lambda _: steps)
+
+    def _spare(
+        self, victims: Sequence[tuple[Step, str]], affected: Callable[[Step], Sequence[Step]]
+    ) -> Generator[None, None, list[tuple[Step, str]]]:
+        spared = []
+        for step, uid in victims:
+            if uid in step.victims:  # or it has gone during a pause
                 self.draft.put_back(step, uid)
-                if not all(map(self.still_fits, nearest_first)):
+                if (yield from self.draft.all_fit(affected(step), self.still_fits)):
+                    spared.append((step, uid))
+                else:
                     self.draft.take_out(step, uid)
-            yield
+                yield
+        return spared

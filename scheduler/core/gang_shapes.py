@@ -8,7 +8,7 @@ import numpy as np
 
 from scheduler.core.filtering import Verdict
 from scheduler.core.profile import Profile
-from scheduler.framework import HOSTNAME, ZONE, Ints, Node, NodeView, Pod, Requested
+from scheduler.framework import HOSTNAME, ZONE, Ints, Node, NodeView, Pod, Requested, is_extended
 from scheduler.model.resources import MAX_AMOUNT
 
 _PLENTY = 2**31
@@ -68,7 +68,7 @@ def slots(pod: Pod, nodes: NodeView, resources: Iterable[str]) -> Ints:
     counts = np.full(len(nodes), _PLENTY)
     for resource in resources:
         if asked := pod.requests.actual.get(resource):
-            counts = np.minimum(counts, _free(nodes, resource) // asked)
+            counts = np.minimum(counts, free(nodes, resource) // asked)
     return counts
 
 
@@ -84,8 +84,8 @@ def most_that_fit(pods: Sequence[Pod], nodes: NodeView, resources: set[str], dom
         )
     for resource in resources:
         smallest_first = np.sort([float(pod.requests.actual.get(resource, 0)) for pod in pods])
-        free = np.bincount(domains, _free(nodes, resource), len(most))
-        most = np.minimum(most, smallest_first.cumsum().searchsorted(free, "right"))
+        room = np.bincount(domains, free(nodes, resource), len(most))
+        most = np.minimum(most, smallest_first.cumsum().searchsorted(room, "right"))
     return most
 
 
@@ -96,13 +96,18 @@ def size(pod: Pod, nodes: NodeView) -> float:
 
 
 def tightest(pod: Pod, nodes: NodeView) -> Node:
-    """The node where the pod leaves the least unused."""
-    left = np.zeros(len(nodes))
+    """The node where the pod leaves the least unused, keeping off devices that it doesn't ask for if it can."""
+    unused = np.zeros(len(nodes), np.int64)
+    for resource in nodes.resources:
+        if is_extended(resource) and resource not in pod.requests.actual:
+            unused += nodes.allocatable(resource) > 0
+    left = np.where(unused == unused.min(), 0, np.inf)
     for resource, asked in pod.requests.actual.items():
-        left += _free(nodes, resource) / asked
-    return nodes[int(np.lexsort((nodes.name_hashes, left))[0])]
+        left += free(nodes, resource) / asked
+    best = (left == left.min()).nonzero()[0]
+    return nodes[int(best[nodes.name_hashes[best].argmin()])]
 
 
-def _free(nodes: NodeView, resource: str) -> Ints:
-    free: Ints = np.maximum(nodes.allocatable(resource) - nodes.count(Requested(resource)), 0)
-    return free
+def free(nodes: NodeView, resource: str) -> Ints:
+    room: Ints = np.maximum(nodes.allocatable(resource) - nodes.count(Requested(resource)), 0)
+    return room

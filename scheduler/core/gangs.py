@@ -3,30 +3,34 @@
 Whichever member the queue offers takes the others along, so a gang costs one trial however many members wake. A gang
 that has enough members placed is no concern of this module: the rest go through the cycle like any pod.
 
-A long trial is run in slices, so that watches, binds and the Lease keep going. No other pod is decided in between.
+A long trial, and what follows from it for each member, is run in slices. No other pod is decided in between.
 """
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import NamedTuple
 
 from scheduler.cache.view import NodeView
 from scheduler.core.cycle import FollowUp, Parts
+from scheduler.core.gang_draft import Step
 from scheduler.core.gang_evictions import Evictions
-from scheduler.core.gang_holds import Ticket
+from scheduler.core.gang_holds import Ticket, drop_nominations
 from scheduler.core.gang_roster import Gang
-from scheduler.core.gang_search import Search, met_an_error
+from scheduler.core.gang_search import met_an_error
+from scheduler.core.gang_surplus import hold_surplus
+from scheduler.core.gang_trial import Trial
 from scheduler.core.outcomes import SCHEDULER_ERROR, UNSCHEDULABLE
 from scheduler.core.profile import PluginError
 from scheduler.core.queue import Entry
 from scheduler.core.state import Placement
-from scheduler.framework import GangPlugin, GangTerms, Plugin, Proposal, Remedy
+from scheduler.framework import GangPlugin, GangTerms, Plugin, Remedy
 from scheduler.model.pod import Condition, Pod
 
 # The reason for a wait that no new node could end, so that autoscalers leave it alone.
 WAITING_FOR_GANG = "WaitingForGang"
-SLICE_SECONDS = 0.25
+SLICE_SECONDS = 0.08
+# Each decision starts a task, and those of one slice all run before the event loop looks at anything else.
+DECISIONS_AT_ONCE = 256
 # After a trial in vain, a gang rests for this many times as long, so that it can't keep other pods waiting.
 REST_FACTOR = 4
 # Many such gangs would fill each other's rests, so they also take turns, each this many times as long as its trial.
@@ -36,16 +40,7 @@ QUIET_SECONDS = 1
 PATIENCE_SECONDS = 10
 
 
-class _Trial(NamedTuple):
-    gang: Gang
-    terms: GangTerms
-    needed: int
-    members: Mapping[Entry, Pod]  # each as it was at the start
-    search: Search
-    progress: Iterator[None]
-    started_at: float
-    disturbances: int
-    revision: int
+_Decision = Placement | FollowUp
 
 
 class Gangs:
@@ -55,12 +50,15 @@ class Gangs:
         profiles, state = parts.profiles, parts.state
         self.plugin = next((profile.gang for profile in profiles.values() if profile.gang), None)
         self._queue = state.queue
-        self._evictions = Evictions(state)
-        self._trial: _Trial | None = None
+        self._evictions = Evictions(parts)
+        self._trial: Trial | None = None
+        # The rest of the work on a gang, with no draft laid. It can be paused at each item.
+        self._sequel: Iterator[_Decision | None] | None = None
         self._last_turn_at = -math.inf
         if self.plugin:
             state.roster.label = self.plugin.label
             state.roster.profiles = frozenset(name for name, profile in profiles.items() if profile.gang)
+            state.roster.on_pod = self._note
             self.plugin.subscribe(state.roster.note_terms)
 
     @property
@@ -70,14 +68,19 @@ class Gangs:
 
     @property
     def deciding(self) -> bool:
-        """Whether a trial is under way, for `proceed` to go on with."""
-        return self._trial is not None
+        """Whether there is work on a gang for `proceed` to go on with."""
+        return self._trial is not None or self._sequel is not None
 
     def take(self, entry: Entry) -> bool:
         """Deals with a pod that is in flight, or starts its gang's trial. False if it is to be tried on its own."""
+        if self._holds.is_offering:
+            self._queue.activate(entry)
+            return True
         gang = self._state.roster.gang_of.get(entry.pod.uid)
         if gang is None:
             return False
+        self._evictions.review(gang, entry.status.nominated_node)  # a change in its node wakes a nominee
+        self._queue.take(entry)
         if not self._is_ready(entry):
             if entry.status.condition:  # it may have been woken for them all
                 self._state.roster.wake(gang)
@@ -86,11 +89,12 @@ class Gangs:
         if isinstance(terms, Condition):
             self._wait(gang, entry, terms)
             return True
-        needed = _needed(gang, terms)
+        needed = gang.needs(terms)
         if needed <= 0:
             self._disband(gang)
+            self._queue.take(entry)
             if met_an_error(entry):  # it has kept its room until now, and may do better elsewhere
-                self._state.set_status(entry, entry.status._replace(nominated_node=""))
+                drop_nominations(self._state, [entry])
             return False
         members = self._ready(gang) if len(gang.waiting) >= needed else None
         if members is None or len(members) < needed:
@@ -98,36 +102,33 @@ class Gangs:
         elif (until := self._not_before(gang, members)) > self._clock():
             for member in members:
                 self._queue.postpone(member, until)
-        elif (seconds := gang.turn_at - self._clock()) > 0 and not any(each.status.nominated_node for each in members):
+        elif (seconds := gang.turn_at - self._clock()) > 0 and not (gang.nominated or gang.stand_ins):
             self._park(members, set(), seconds)  # room that it comes to hold meanwhile ends this wait
         else:
-            self._begin(gang, terms, needed, members)
+            self._begin(gang, terms, members)
         return True
 
-    def proceed(self) -> Sequence[Placement | FollowUp]:
-        """Runs a slice of the trial, and returns its decisions if that ends it."""
-        if (trial := self._trial) is None:
-            return ()
-        self._trial, draft = None, trial.search.draft
-        try:
-            if self._resume(trial):
-                ends = self._clock() + SLICE_SECONDS
-                for _ in trial.progress:
-                    if self._clock() > ends:
-                        self._trial = trial
-                        return ()
-                if self._confirm(trial):
-                    return self._conclude(trial)
-            self._start_over(trial)
-            return ()
-        except PluginError as error:
-            draft.lift()
-            self._fail_members(trial.members, Condition(SCHEDULER_ERROR, str(error)), trial.started_at)
-            for entry in trial.members:
-                self._queue.retry(entry)
-            return ()
-        finally:
-            draft.lift()
+    def proceed(self) -> Sequence[_Decision]:
+        """Runs a slice of the work, and returns the decisions that are ready to be carried out."""
+        ends = self._clock() + SLICE_SECONDS
+        if self._trial:
+            self._try(self._trial)
+        decisions: list[_Decision] = []
+        if self._sequel is None:
+            return decisions
+        for decision in self._sequel:
+            if decision:
+                decisions.append(decision)
+            if len(decisions) >= DECISIONS_AT_ONCE or self._clock() > ends:
+                return decisions
+        self._sequel = None
+        self._evictions.drop_idle()
+        return decisions
+
+    def _note(self, uid: str, former_gang: Gang | None) -> None:
+        if former_gang and not former_gang.waiting:
+            self._holds.leave(former_gang)
+        self._evictions.note(uid)
 
     # Before a trial
 
@@ -156,26 +157,35 @@ class Gangs:
         """For a gang that can't be tried: its terms, if it has too few members for them."""
         now, gang.stalled = self._clock(), True
         self._holds.leave(gang)
+        drop_nominations(self._state, [popped, *gang.nominated.values()])
         if popped.added_at > gang.changed_at:  # its gate has been lifted, which is an arrival too
             self._state.roster.stir(gang, has_newcomer=True)
         due = min(gang.changed_at + QUIET_SECONDS, gang.unreported_since + PATIENCE_SECONDS)
         if now < due:
-            if self._state.cluster.nominees:
-                self._drop_nominations(list(gang.waiting.values()))
-            self._queue.park(popped, (), alarm_seconds=max(due - now, 0.001))
+            self._park([popped], set(), max(due - now, 0.001))
             return
         members = self._ready(gang)
         if isinstance(cause, GangTerms):
-            count = cause.min_members - _needed(gang, cause) + len(members)
+            count = cause.min_members - gang.needs(cause) + len(members)
             message = f"gang {gang.name} has {count} of the {cause.min_members} members that it needs"
             cause = Condition(WAITING_FOR_GANG, message)
         gang.reported_at = now
-        self._fail_members([entry for entry in members if entry.status != (cause, "")], cause, now)
-        self._park(members, set(), PATIENCE_SECONDS if cause.reason == SCHEDULER_ERROR else None)
+        self._sequel = self._tell(gang, members, cause)
+
+    def _tell(self, gang: Gang, members: Sequence[Entry], cause: Condition) -> Iterator[None]:
+        revision, now = gang.revision, self._clock()
+        for entry in gang.still_waiting(members):
+            if entry.status != (cause, ""):
+                self._outcomes.failed(entry, cause, now)
+                yield
+        self._park(gang.still_waiting(members), set(), PATIENCE_SECONDS if cause.reason == SCHEDULER_ERROR else None)
+        if gang.revision != revision:
+            self._state.roster.wake(gang)
 
     def _disband(self, gang: Gang) -> None:
         """Enough members are placed, so the others go their own ways."""
         gang.held_since = None
+        self._evictions.stop(gang)
         self._holds.leave(gang)
         if gang.stalled:
             gang.stalled = False
@@ -183,166 +193,164 @@ class Gangs:
                 if entry.lot and not entry.lot.gated:
                     self._queue.activate(entry)
 
-    def _begin(self, gang: Gang, terms: GangTerms, needed: int, members: Sequence[Entry]) -> None:
+    # A trial
+
+    def _begin(self, gang: Gang, terms: GangTerms, members: Sequence[Entry]) -> None:
         for entry in members:
             self._queue.take(entry)
             entry.attempts += 1
-        search = Search(self._parts, members, needed)
-        self._trial = _Trial(
-            gang=gang,
-            terms=terms,
-            needed=needed,
-            members={entry: entry.pod for entry in members},
-            search=search,
-            progress=search.run(list(gang.placed.values())),
-            started_at=self._clock(),
-            disturbances=self._state.disturbances,
-            revision=gang.revision,
-        )
+        self._trial = Trial(self._parts, gang, terms, members)
 
-    # Between slices
+    def _try(self, trial: Trial) -> None:
+        try:
+            began, terms = self._clock(), self._terms(trial.gang)
+            trial.resume(terms if isinstance(terms, GangTerms) else None)
+            # A slice grows with the draft, or laying that again and again would take quadratic time.
+            ends = self._clock() + SLICE_SECONDS + (self._clock() - began) / 2
+            if not trial.advance(lambda: self._clock() > ends):
+                return
+            self._sequel = self._conclude(trial)
+        except PluginError as error:
+            self._sequel = self._fail(trial, Condition(SCHEDULER_ERROR, str(error)))
+        finally:
+            trial.search.draft.lift()
+        self._trial = None
 
-    def _resume(self, trial: _Trial) -> bool:
-        """Lays the draft, and says whether it and the gang still stand."""
-        gang, terms = trial.gang, self._terms(trial.gang)
-        if isinstance(terms, Condition) or _needed(gang, terms) != trial.needed:
-            return False
-        for entry, pod in trial.members.items():
-            if gang.waiting.get(pod.uid) is not entry or not (entry.pod is pod or entry.pod.asks_the_same_as(pod)):
-                return False
-        return trial.search.draft.lay(trial.search.still_fits)
-
-    def _confirm(self, trial: _Trial) -> bool:
-        """A change on any node can spoil a step, as when a pod arrives that repels members from its zone."""
-        if self._state.disturbances == trial.disturbances:
-            return True
-        trial.search.draft.lift()
-        return trial.search.draft.lay(trial.search.still_fits, judge_all=True)
-
-    def _start_over(self, trial: _Trial) -> None:
-        self._rest(trial)
-        for entry in trial.members:
-            if self._queue.entries.get(entry.pod.uid) is entry:
-                self._queue.activate(entry)
-
-    # After a trial
-
-    def _conclude(self, trial: _Trial) -> Sequence[Placement | FollowUp]:
+    def _conclude(self, trial: Trial) -> Iterator[_Decision | None]:
+        """Does what needs the draft laid, and returns the sequel."""
+        if not trial.stands:
+            return self._start_over(trial)
         self._metrics.algorithm_seconds.observe(self._clock() - trial.started_at)
-        search, draft = trial.search, trial.search.draft
-        if not draft:
-            total = trial.terms.min_members
-            reason, why = search.obstacle
-            message = f"gang fits {total - trial.needed + search.most_placed} of {total}: {why}"
-            self._stall(trial, Condition(reason, message), search.no_preemption)
-        elif veto := self._veto(trial):
+        search, steps = trial.search, dict(trial.search.draft.steps)
+        if not steps:
+            return self._stall(trial, Condition(search.obstacle.reason, trial.summary()), search.no_preemption)
+        pods = [step.entry.pod for step in steps.values()]
+        if veto := self._veto(trial, pods):
             search.plugins.add(self._plugin)
-            self._stall(trial, Condition(UNSCHEDULABLE, veto), None)
-        elif any(step.waits for step in draft.steps.values()):
-            return self._preempt(trial)
-        else:
+            return self._stall(trial, Condition(UNSCHEDULABLE, veto), None, members_fit=True)
+        if not any(step.waits for step in steps.values()):
             return self._place(trial)
-        return ()
+        self._holds.leave(trial.gang)
+        if surplus := trial.surplus(pods):
+            hold_surplus(self._state, trial.gang, surplus, self._state.cluster.nodes.row_of)
+        return self._preempt(trial, steps)
 
-    def _veto(self, trial: _Trial) -> str | None:
-        if trial.needed < trial.terms.min_members:
-            return None  # it has started
-        pods = [step.entry.pod for step in trial.search.draft.steps.values()]
+    def _veto(self, trial: Trial, pods: Sequence[Pod]) -> str | None:
+        if trial.has_started:
+            return None
         nodes = NodeView(self._state.cluster).sharing(self._holds.nominees_ahead_of(pods[0]))
         try:
             return self._plugin.veto(trial.gang.key, pods, nodes)
         except Exception as error:
             raise PluginError("Gang", self._plugin, error) from error
 
-    def _place(self, trial: _Trial) -> list[Placement]:
+    def _place(self, trial: Trial) -> Iterator[Placement]:
         draft = trial.search.draft
         others = [entry for entry in trial.members if entry not in draft]
+        self._evictions.forget(trial.gang)
         self._disband(trial.gang)
         for entry in trial.members:
             self._queue.take(entry)
-        self._evictions.make_way(trial.gang, draft.steps.values())
         placements = draft.assume(trial.started_at)
-        self._drop_nominations(others)
+        for placement in placements:  # so that the binder judges it again after any later change
+            placement.disturbances = trial.judged_at
+        drop_nominations(self._state, others)
         for entry in others:
             self._queue.activate(entry)
-        return placements
+        return (placement for placement in placements if not placement.ended.is_set())
 
-    def _preempt(self, trial: _Trial) -> list[FollowUp]:
+    # Sequels
+
+    def _start_over(self, trial: Trial) -> Iterator[None]:
+        self._rest(trial)
+        for entry in trial.waiting():
+            self._queue.activate(entry)
+        yield
+
+    def _fail(self, trial: Trial, condition: Condition) -> Iterator[None]:
+        for entry in trial.waiting():
+            self._outcomes.failed(entry, condition, trial.started_at)
+            self._queue.retry(entry)
+            yield
+
+    def _preempt(self, trial: Trial, steps: Mapping[str, Step]) -> Iterator[FollowUp | None]:
         """Nominates every member of the draft, so that the room which needs no victims is still there afterwards."""
-        search, steps = trial.search, dict(trial.search.draft.steps)
-        search.draft.lift()
-        self._holds.leave(trial.gang)
-        disturbances = self._state.disturbances
-        remedies: dict[Entry, Remedy] = {}
-        for step in steps.values():
-            if step.proposal and step.waits:
-                remedies[step.entry] = self._adopt(step.entry, step.proposal, step.victims.keys())
-        count, total = trial.terms.min_members - trial.needed + search.most_placed, trial.terms.min_members
-        message = f"gang fits {count} of {total}: {search.obstacle.message}. {next(iter(remedies.values())).message}"
-        for entry in trial.members:
-            node_name = steps[entry.pod.uid].node_name if entry.pod.uid in steps else ""
-            self._outcomes.failed(entry, Condition(UNSCHEDULABLE, message), trial.started_at, nominated_node=node_name)
-        self._evictions.make_way(trial.gang, steps.values())
-        for step in steps.values():
-            self._state.displace_nominees(step.entry.pod, step.node_name, spared=trial.gang.waiting)
-        alarms = [each.retry_seconds for each in remedies.values() if each.retry_seconds is not None]
-        recalled_a_pod = self._state.disturbances != disturbances
-        self._park_after(trial, 0 if recalled_a_pod else min(alarms, default=None))
-        return [self._evictions.follow_up(entry, each.action) for entry, each in remedies.items() if each.action]
+        gang, state, evictions = trial.gang, self._state, self._evictions
+        evictions.watch(gang, steps.values())
+        follow_ups: list[FollowUp] = []
+        alarms: list[float | None] = []
+        condition = None
+        # A member that waits goes first, since they all repeat what its remedy says.
+        for entry in sorted(trial.members, key=lambda each: not (each.pod.uid in steps and steps[each.pod.uid].waits)):
+            step = steps.get(entry.pod.uid)
+            if step and state.disturbances != trial.judged_at:
+                evictions.review(gang, step.node_name)
+            if not evictions.is_watching(gang):
+                alarms.append(0)
+                break
+            if gang.waiting.get(entry.pod.uid) is not entry:
+                continue
+            remedy = self._adopt(step)
+            condition = condition or Condition(UNSCHEDULABLE, f"{trial.summary()}. {remedy.message}")
+            self._outcomes.failed(entry, condition, trial.started_at, nominated_node=step.node_name if step else "")
+            if remedy.action:
+                follow_ups.append(evictions.follow_up(gang, entry, remedy.action))
+            if step:
+                state.displace_nominees(entry.pod, step.node_name, spared=gang.waiting)
+            alarms.append(remedy.retry_seconds)
+            yield None
+        self._park_after(trial, alarms)
+        yield from follow_ups
 
-    def _adopt(self, entry: Entry, proposal: Proposal, victims: Set[str]) -> Remedy:
+    def _adopt(self, step: Step | None) -> Remedy:
         """A failure must not keep the actions of the proposals before it from being run."""
+        if not (step and step.proposal and step.waits):
+            return Remedy()
+        disturbances = self._state.disturbances
         try:
-            return proposal.adopt({victim.uid for victim in proposal.victims} - victims)
+            remedy = step.proposal.adopt({victim.uid for victim in step.proposal.victims} - step.victims.keys())
         except Exception as error:
-            return Remedy(f"preemption: failed: {error!r}", retry_seconds=self._queue.backoff_seconds(entry.attempts))
+            seconds = self._queue.backoff_seconds(step.entry.attempts)
+            return Remedy(f"preemption: failed: {error!r}", retry_seconds=seconds)
+        recalled_a_pod = self._state.disturbances != disturbances
+        return remedy._replace(retry_seconds=0) if recalled_a_pod else remedy
 
-    def _stall(self, trial: _Trial, condition: Condition, no_preemption: Remedy | None) -> None:
+    def _stall(
+        self, trial: Trial, condition: Condition, no_preemption: Remedy | None, *, members_fit: bool = False
+    ) -> Iterator[None]:
         gang, search = trial.gang, trial.search
-        search.draft.lift()
+        self._evictions.stop(gang)
         turn_seconds = TURN_FACTOR * (self._clock() - trial.started_at)
         gang.turn_at = self._last_turn_at = max(self._last_turn_at, trial.started_at) + turn_seconds
-        ticket = Ticket(gang.rank, search.order, trial.needed, trial.terms.hold_seconds, search.cramped_nodes())
+        surplus = trial.surplus(entry.pod for entry in search.order[: trial.needed])
+        seconds, cramped = trial.terms.hold_seconds, search.cramped_nodes()
+        ticket = Ticket(gang.rank, search.by_shape(), trial.needed, seconds, cramped, surplus, members_fit)
         hold_seconds = self._holds.join(gang, ticket, has_room=bool(search.stayers))
         if no_preemption and no_preemption.message:
             condition = condition._replace(message=f"{condition.message}. {no_preemption.message}")
-        for entry in trial.members:
+        for entry in trial.waiting():
             kept = entry.status.nominated_node if hold_seconds and entry.pod.uid in search.stayers else ""
             self._outcomes.failed(entry, condition, trial.started_at, nominated_node=kept)
+            yield
         alarms = [hold_seconds, no_preemption.retry_seconds if no_preemption else None]
         if search.met_a_fault:
             alarms.append(self._queue.backoff_seconds(search.order[0].attempts))
-        self._park_after(trial, min((each for each in alarms if each is not None), default=None))
+        self._park_after(trial, alarms)
 
-    def _park_after(self, trial: _Trial, alarm_seconds: float | None) -> None:
+    def _park_after(self, trial: Trial, alarms: Iterable[float | None]) -> None:
         gang = trial.gang
         gang.stalled, gang.reported_at = True, self._clock()
         self._rest(trial)
-        self._park(list(trial.members), trial.search.plugins, alarm_seconds)
-        if (self._state.disturbances, gang.revision) != (trial.disturbances, trial.revision):
-            self._state.roster.wake(gang)  # something changed between two slices
+        alarm_seconds = min((each for each in alarms if each is not None), default=None)
+        self._park(trial.waiting(), trial.search.plugins, alarm_seconds)
+        if trial.missed_a_change:
+            self._state.roster.wake(gang)
 
-    def _rest(self, trial: _Trial) -> None:
+    def _rest(self, trial: Trial) -> None:
         now = self._clock()
         trial.gang.rests_until = now + REST_FACTOR * (now - trial.started_at)
 
-    def _park(self, members: Sequence[Entry], plugins: set[Plugin], alarm_seconds: float | None) -> None:
+    def _park(self, members: Iterable[Entry], plugins: set[Plugin], alarm_seconds: float | None) -> None:
         for entry in members:
             self._queue.take(entry)
             self._queue.park(entry, plugins, alarm_seconds=alarm_seconds)
-
-    def _fail_members(self, members: Iterable[Entry], condition: Condition, started_at: float) -> None:
-        for entry in members:
-            self._outcomes.failed(entry, condition, started_at)
-
-    def _drop_nominations(self, members: Sequence[Entry]) -> None:
-        for entry in members:
-            if entry.status.nominated_node:
-                self._state.set_status(entry, entry.status._replace(nominated_node=""))
-
-
-def _needed(gang: Gang, terms: GangTerms) -> int:
-    """How many more members have to be placed. For a moment, one that has succeeded may still show as running."""
-    if len(gang.placed) >= terms.min_members or not terms.succeeded:
-        return terms.min_members - len(gang.placed)
-    return terms.min_members - len(gang.placed.keys() | terms.succeeded)

@@ -1,7 +1,7 @@
 """The extension points for pods that are placed together or not at all."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Sequence, Set
+from collections.abc import Callable, Collection, Mapping, Sequence, Set
 from typing import ClassVar, NamedTuple
 
 from scheduler.cache.store import ObjectKey
@@ -15,6 +15,7 @@ class GangTerms(NamedTuple):
     min_members: int
     hold_seconds: float  # the longest that the gang may hold room while it waits for more
     succeeded: Set[str] = frozenset()  # the UIDs of the members that count although they have ended
+    min_resources: Mapping[str, int] = {}  # the room that `veto` waits for, which the gang may hold
 
 
 class GangPlugin(Plugin, ABC):

@@ -1,5 +1,7 @@
 """The one exception to "a gang that doesn't fit holds nothing", and members whose binds fail."""
 
+import pytest
+
 from e2e.builders import ZONE, node, pod, pod_affinity, pod_term
 from e2e.gangs.builders import LABEL, gang, member
 from scheduler.core import gang_news
@@ -197,3 +199,87 @@ def test_standby_remembers_only_the_latest_gangs_to_publish(cluster, monkeypatch
     assert list(cluster.engine.state.roster.on_news.__self__._due) == [("default", "c"), ("default", "d")]
     cluster.engine.may_schedule.set()
     assert status(cluster, "d")["phase"] == "Pending"
+
+
+def spark(**spec):
+    return gang("spark", 1, spec={"minResources": {"cpu": "7"}, **spec})
+
+
+def full_nodes(*names):
+    pods = [pod(f"old-{name}{index}", cpu="1", node=name) for name in names for index in range(4)]
+    return [*map(node, names), *pods]
+
+
+def end_amid_small_pods(cluster, *names):
+    for name in names:
+        cluster.add(pod(f"after-{name}", cpu="1"))
+        cluster.delete(f"old-{name}")
+        cluster.advance(2)
+
+
+def test_min_resources_are_held_as_pods_end(cluster):
+    wait_in_line(cluster, *full_nodes("a", "b"), *spark())
+    end_amid_small_pods(cluster, "a0", "a1", "a2", "a3", "b0", "b1")
+    assert not cluster.requests("bind")
+    end_amid_small_pods(cluster, "b2")
+    assert cluster.requests("bind")[0].name == "spark-0"
+    assert not cluster.engine.state.cluster.nominees
+
+
+def test_min_resources_are_held_on_nodes_that_no_member_needs(cluster):
+    wait_in_line(cluster, node("small", cpu="1"), *spark())
+    for name in "ab":
+        wait_in_line(cluster, node(name), pod(f"after-{name}", cpu="4"))
+    assert cluster.requests("bind")[0].name == "spark-0"
+
+
+def test_no_more_than_min_resources_is_held(cluster):
+    wait_in_line(cluster, *gang("g", 1, spec={"minResources": {"cpu": "3", "example.com/none": "1"}}))
+    wait_in_line(cluster, node("a"), pod("first", cpu="1"), pod("second", cpu="1"))
+    assert cluster.placements() == {"first": "a"}
+
+
+def test_min_resources_are_held_against_neither_older_nor_more_important_pods(cluster):
+    wait_in_line(cluster, pod("older", cpu="2"))
+    wait_in_line(cluster, *spark())
+    wait_in_line(cluster, node("a", cpu="5"), pod("later", cpu="1"), pod("urgent", cpu="2", priority=1))
+    assert cluster.placements() == {"older": "a", "urgent": "a"}
+
+
+@pytest.mark.parametrize(
+    "end",
+    [
+        lambda cluster: cluster.advance(30),
+        lambda cluster: cluster.delete("spark-0"),
+        lambda cluster: cluster.delete("spark", kind="PodGroup"),
+    ],
+    ids=["timeout", "member deleted", "group deleted"],
+)
+def test_hold_on_min_resources_ends(cluster, end):
+    wait_in_line(cluster, node("small", cpu="1"), *spark(scheduleTimeoutSeconds=30))
+    wait_in_line(cluster, node("a"), pod("later", cpu="2"))
+    assert not cluster.placements()
+    end(cluster)
+    cluster.advance(2)
+    assert cluster.placements() == {"later": "a"} and not cluster.engine.state.cluster.nominees
+
+
+def test_gang_whose_member_can_go_nowhere_holds_no_min_resources(cluster):
+    wait_in_line(cluster, *gang("picky", 1, spec={"minResources": {"cpu": "7"}}, nodeSelector={"pool": "none"}))
+    wait_in_line(cluster, node("a"), pod("later", cpu="4"))
+    assert cluster.placements() == {"later": "a"}
+
+
+def test_forbidden_status_is_logged_once_and_written_ever_more_rarely(cluster, monkeypatch):
+    warnings = []
+    monkeypatch.setattr(gang_news.log, "warning", lambda _, **fields: warnings.append(fields), raising=False)
+    for _ in range(1000):
+        cluster.fail_next("patch", 403)
+    cluster.add(*gang("g", 2), *gang("h", 2))
+    for index in range(60):
+        cluster.add(member(f"more-{index}", "g"))
+        cluster.advance(60)
+    assert len(warnings) == 1 and len(cluster.requests("patch")) <= 2 * 10
+    cluster.outlet.faults.clear()
+    cluster.advance(gang_news.MAX_RETRY_SECONDS)
+    assert status(cluster, "g")["phase"] == status(cluster, "h")["phase"] == "Pending"

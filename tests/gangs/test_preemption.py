@@ -2,7 +2,7 @@
 
 import pytest
 
-from e2e.builders import ZONE, node, pod, pod_affinity, pod_term
+from e2e.builders import ZONE, node, pod, pod_affinity, pod_anti_affinity, pod_term
 from e2e.gangs.builders import LABEL, gang, member, members, pod_group
 from tests.gangs.looking import held, placed, said
 from tests.preemption.pods import HIGH, LOW, MID, WEB, budget, configured, nodes, outcome, pending, running
@@ -150,6 +150,70 @@ def test_unsent_evictions_stop_before_a_displaced_gang_is_tried_again(cluster):
     cluster.release()
     cluster.advance(5)
     assert victims(cluster) == {f"on-{cluster.nomination('high-0')}"}
+
+
+@pytest.fixture
+def about_to_evict(cluster):
+    """A gang counts on the nodes a, b and c, and is resting from its trial. No eviction has been sent."""
+
+    def start(**spec):
+        cluster.start(plugins=[plugin("Slow", reserve=lambda *_: cluster.spend(0.05))])
+        cluster.add(*(node(name, cpu="5", labels={ZONE: "z"}) for name in "abc"))
+        cluster.add(node("tiny", cpu="1", labels={ZONE: "z"}), running("x", "a", LOW, 4), running("y", "b", LOW, 4))
+        cluster.hold("patch")
+        cluster.add(*gang("g", 3, cpu="4", priority=MID, spec=spec))
+        while len(cluster.requests("patch")) < 2:
+            cluster.advance(0.01)
+
+    return start
+
+
+def evicted_after(cluster, *newcomers):
+    cluster.add(*newcomers)
+    cluster.settle()
+    cluster.release()
+    cluster.advance(5)
+    return cluster.terminating()
+
+
+@pytest.mark.parametrize(
+    "thief",
+    [
+        pod("thief", cpu="2", priority=HIGH, preemptionPolicy="Never"),
+        pod("thief", cpu="2", priority=HIGH, node="c", scheduler="other"),
+        pod("thief", cpu="2", priority=HIGH, node="a", scheduler="other"),
+        pod("thief", priority=HIGH, node="tiny", affinity=pod_anti_affinity(pod_term({LABEL: "g"}, ZONE))),
+    ],
+    ids=["ordinary", "foreign", "beside a victim", "repels from the zone"],
+)
+def test_unsent_evictions_stop_at_once_when_a_pod_spoils_the_plan(cluster, about_to_evict, thief):
+    about_to_evict()
+    assert not evicted_after(cluster, thief)
+
+
+def test_unsent_evictions_stop_at_once_when_a_node_of_the_plan_goes(cluster, about_to_evict):
+    about_to_evict()
+    cluster.delete("c", kind="Node")
+    assert not evicted_after(cluster)
+
+
+def test_pod_that_fits_beside_the_plan_stops_no_eviction(cluster, about_to_evict):
+    about_to_evict()
+    assert evicted_after(cluster, pod("modest", cpu="1", node="c", scheduler="other")) == {"x", "y"}
+    assert all(request.detail.nominated_node for request in cluster.requests("status"))
+
+
+def test_unsent_evictions_stop_when_a_pod_takes_the_min_resources(cluster, about_to_evict):
+    about_to_evict(minResources={"cpu": "16"})
+    assert not evicted_after(cluster, pod("thief", cpu="1", priority=HIGH, node="tiny", scheduler="other"))
+
+
+def test_gang_keeps_its_min_resources_while_its_victims_leave(cluster, about_to_evict):
+    about_to_evict(minResources={"cpu": "16"})
+    assert evicted_after(cluster, pending("later", MID, 1)) == {"x", "y"}
+    cluster.finish_deletions()
+    cluster.advance(5)
+    assert len(placed(cluster, "g")) == 3
 
 
 def running_gang(minimum, *node_names):

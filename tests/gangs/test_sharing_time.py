@@ -4,6 +4,7 @@ import pytest
 
 from e2e.builders import node, pod
 from e2e.gangs.builders import LABEL, gang, member, pod_group
+from tests.gangs.looking import held
 from tests.sample_plugins import plugin
 
 
@@ -61,3 +62,11 @@ def test_offer_that_runs_out_of_time_in_vain_is_not_repeated_before_every_pod(cl
     cluster.add(*(pod(f"p{index}") for index in range(20)))
     cluster.advance(1)
     assert len(cluster.placements()) == 20
+
+
+def test_offer_that_takes_several_slices_lets_no_later_pod_by(cluster):
+    cluster.add(*gang("g", 9))
+    cluster.advance(20)
+    cluster.add(node("a", cpu="8"), pod("later", cpu="1"))
+    cluster.advance(20)
+    assert held(cluster, "g") == ["a"] * 8 and not cluster.placements()
