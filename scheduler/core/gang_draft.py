@@ -86,11 +86,15 @@ class Draft:
         self._restore_nominees()
         self._revisions = {step.node_name: self._revision(step.node_name) for step in self._lifted}
 
+    def changed_nodes(self) -> set[str]:
+        """Those of its nodes that have changed since it was lifted."""
+        return {name for name, revision in self._revisions.items() if self._revision(name) != revision}
+
     def lay(self, fits: Callable[[Step], bool]) -> bool:
         """Says whether the steps whose nodes have changed since it was lifted still stand."""
         cluster = self._cluster
         self._nominees = {pod.uid: pod for entry in self._members if (pod := cluster.nominee(entry.pod.uid))}
-        changed = {name for name, revision in self._revisions.items() if self._revision(name) != revision}
+        changed = self.changed_nodes()
         for uid in self._nominees:
             cluster.remove_nominee(uid)
         doubtful = []

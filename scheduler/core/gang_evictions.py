@@ -6,7 +6,7 @@ nominations, and the gang's next trial takes up again those that are still of us
 
 import math
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Collection, Iterator
+from collections.abc import Awaitable, Callable, Collection, Iterator, Set
 from dataclasses import dataclass, field
 
 from scheduler.cache.view import NodeView
@@ -15,7 +15,7 @@ from scheduler.core.filtering import Verdict
 from scheduler.core.gang_draft import Step
 from scheduler.core.gang_holds import drop_nominations
 from scheduler.core.gang_roster import Gang
-from scheduler.core.gang_shapes import shape_of
+from scheduler.core.gang_shapes import free, shape_of
 from scheduler.core.profile import PluginError
 from scheduler.core.queue import Entry
 from scheduler.framework import HOSTNAME, Pod
@@ -28,6 +28,9 @@ class _Plan:
     pods_on: dict[str, list[Pod]] = field(default_factory=dict)  # the members and stand-ins, by node
     victims: set[str] = field(default_factory=set)
     keys: set[str] = field(default_factory=set)  # the topology keys by which other pods can keep a member out
+    # Members can rest on each other, so a plan is judged only once they are all nominated.
+    unnominated: set[str] = field(default_factory=set)
+    doubts: dict[str, set[str]] = field(default_factory=dict)  # until then, the topology keys to judge by, by node
 
 
 class Evictions:
@@ -44,6 +47,7 @@ class Evictions:
             plan.pods_on[step.node_name].append(step.entry.pod)
             plan.victims.update(step.victims)
             plan.keys.update(_repelling_keys(step.entry.pod))
+        plan.unnominated.update(plan.places)
         for node_name, pod in gang.stand_ins.items():
             plan.pods_on[node_name].append(pod)
 
@@ -77,17 +81,30 @@ class Evictions:
         for gang, plan in list(self._plans.items()):
             pod = cluster.resident(uid) or cluster.nominee(uid)
             if uid in plan.places:
-                if pod is None or pod.node_name != plan.places[uid]:
+                if pod and pod.node_name == plan.places[uid]:
+                    plan.unnominated.discard(uid)
+                elif uid not in plan.unnominated or uid not in gang.waiting:
                     self.stop(gang)
             elif pod and uid not in plan.victims:
                 self.review(gang, pod.node_name, plan.keys.union(_repelling_keys(pod)))
 
     def review(self, gang: Gang, node_name: str, keys: Collection[str] = ()) -> None:
         """Judges the plan again on a node, and in the node's domains by these topology keys."""
-        if plan := self._plans.get(gang):
-            places = [(pod, node_name) for pod in plan.pods_on.get(node_name, ())]
-            if not all(self._fits(plan, *each) for each in (*places, *self._samples(plan, node_name, keys))):
-                self.stop(gang)
+        if not (plan := self._plans.get(gang)):
+            return
+        if plan.unnominated:
+            plan.doubts.setdefault(node_name, set()).update(keys)
+            return
+        places = [(pod, node_name) for pod in plan.pods_on.get(node_name, ())]
+        if not all(self._fits(plan, *each) for each in (*places, *self._samples(plan, node_name, keys))):
+            self.stop(gang)
+
+    def confirm(self, gang: Gang, changed_nodes: Set[str]) -> Iterator[None]:
+        """Once the members are nominated, judges what has happened meanwhile. It can be paused at each item."""
+        doubts = self._plans.get(gang, _Plan()).doubts
+        for node_name in sorted(doubts.keys() | changed_nodes):
+            self.review(gang, node_name, doubts.get(node_name, ()))
+            yield
 
     def stop(self, gang: Gang) -> None:
         if not (plan := self._plans.pop(gang, None)):
@@ -113,6 +130,8 @@ class Evictions:
         residents = node.residents()
         victims = (each.uid for each in residents if each.uid in plan.victims)
         node = node.without(residents[residents.has_uid(victims)]).sharing(self._holds.nominees_ahead_of(pod))
+        if pod.uid not in plan.places:
+            return all((free(node, name) >= asked).any() for name, asked in pod.requests.actual.items())
         try:
             return bool(len(node) and Verdict(self._profiles[pod.scheduler_name], pod, node).feasible)
         except PluginError:

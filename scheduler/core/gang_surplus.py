@@ -24,8 +24,7 @@ def hold_surplus(state: State, gang: Gang, surplus: Mapping[str, int], node_name
     for pod in before.values():
         cluster.remove_nominee(pod.uid)
     priorities = [entry.pod.priority for entry in gang.waiting.values()]
-    profile = next(iter(gang.waiting.values())).pod.scheduler_name
-    blank = _BLANK._replace(scheduler_name=profile, priority=max(priorities))
+    blank = _BLANK._replace(priority=max(priorities))
     least = blank._replace(priority=min(priorities))  # so that every member's nomination counts
     nodes = NodeView(cluster).named([*before, *node_names] if surplus else ())
     nodes = nodes.where(~nodes.cordoned).sharing(nominees_ahead_of(cluster, least))

@@ -268,6 +268,7 @@ class Gangs:
         yield
 
     def _fail(self, trial: Trial, condition: Condition) -> Iterator[None]:
+        self._holds.leave(trial.gang)
         for entry in trial.waiting():
             self._outcomes.failed(entry, condition, trial.started_at)
             self._queue.retry(entry)
@@ -282,14 +283,11 @@ class Gangs:
         condition = None
         # A member that waits goes first, since they all repeat what its remedy says.
         for entry in sorted(trial.members, key=lambda each: not (each.pod.uid in steps and steps[each.pod.uid].waits)):
-            step = steps.get(entry.pod.uid)
-            if step and state.disturbances != trial.judged_at:
-                evictions.review(gang, step.node_name)
             if not evictions.is_watching(gang):
-                alarms.append(0)
                 break
             if gang.waiting.get(entry.pod.uid) is not entry:
                 continue
+            step = steps.get(entry.pod.uid)
             remedy = self._adopt(step)
             condition = condition or Condition(UNSCHEDULABLE, f"{trial.summary()}. {remedy.message}")
             self._outcomes.failed(entry, condition, trial.started_at, nominated_node=step.node_name if step else "")
@@ -299,7 +297,8 @@ class Gangs:
                 state.displace_nominees(entry.pod, step.node_name, spared=gang.waiting)
             alarms.append(remedy.retry_seconds)
             yield None
-        self._park_after(trial, alarms)
+        yield from evictions.confirm(gang, trial.search.draft.changed_nodes())
+        self._park_after(trial, alarms if evictions.is_watching(gang) else [0])
         yield from follow_ups
 
     def _adopt(self, step: Step | None) -> Remedy:

@@ -71,7 +71,7 @@ def test_members_are_nominated_in_slices(cluster, calls, no_time):
     assert len(cluster.terminating()) == 6 and max(told.values()) == 1
 
 
-@pytest.mark.parametrize("spoil", ["thief", "member"])
+@pytest.mark.parametrize("spoil", ["thief", "member", "node"])
 @pytest.mark.parametrize("nominated", range(1, 7))
 def test_plan_that_is_spoiled_between_two_nominations_evicts_nobody(cluster, no_time, nominated, spoil):
     cluster.add(*nodes("abcdef"), *(running(f"on-{name}", name, LOW, 2) for name in "abcdef"))
@@ -80,10 +80,21 @@ def test_plan_that_is_spoiled_between_two_nominations_evicts_nobody(cluster, no_
         cluster.advance(0.001)
     if spoil == "thief":
         cluster.add(pod("thief", cpu="1", node="c", priority=HIGH))
+    elif spoil == "node":
+        cluster.delete("c", kind="Node")
     else:
         cluster.delete("g-3")
     cluster.advance(10)
     assert not cluster.terminating() and not cluster.engine.state.cluster.nominees
+
+
+def test_harmless_news_between_two_nominations_does_not_stop_the_plan(cluster, no_time):
+    cluster.add(*nodes("abcdef"), *(running(f"on-{name}", name, LOW, 2) for name in "abcdef"))
+    cluster.add(*gang("g", 6, cpu="4", priority=MID))
+    for tick in range(100):
+        cluster.patch("g-5", {"status": {"message": str(tick)}})
+        cluster.advance(0.01)
+    assert len(cluster.terminating()) == 6
 
 
 def test_disturbed_draft_is_judged_again_in_slices(cluster, calls, no_time):

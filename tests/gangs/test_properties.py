@@ -36,10 +36,11 @@ def fit(needed, pods, free):
 
 
 class Story:
-    def __init__(self, cluster, seed, *, faults, unlike):
+    def __init__(self, cluster, seed, *, faults, unlike, surplus=False):
         self.cluster, self.random, self.faults, self.unlike = cluster, Random(seed), faults, unlike
         self.names = (f"n{index}" for index in count())
         self.groups = {}  # name to (minMember, its members' arguments)
+        self.surplus = surplus
         self.shaken = set()  # the groups that have lost a member
 
     def pods(self):
@@ -56,6 +57,8 @@ class Story:
         name, size, random = next(self.names), self.random.randint(2, 5), self.random
         self.groups[name] = size, {"cpu": str(random.randint(1, 3)), "priority": random.choice([0, 0, 0, 1])}
         objects = [pod_group(name, size, scheduleTimeoutSeconds=random.choice([0, 3, 10]))]
+        if self.surplus:
+            objects[0]["spec"]["minResources"] = {"cpu": str(random.randint(4, 16))}
         if self.unlike:  # with a member to spare, the search is not exact
             asks = [(random.choice("1124"), random.choice(["64Mi", "256Mi"])) for _ in range(size)]
             objects += [self.member_of(name, cpu=cpu, memory=memory) for cpu, memory in asks]
@@ -174,3 +177,14 @@ def test_no_deadlock_and_no_gang_waits_while_there_is_room(cluster, monkeypatch,
     story.run()
     story.check()
     story.drain()
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_no_room_stays_held_for_min_resources(cluster, monkeypatch, seed):
+    if seed % 3 == 0:
+        monkeypatch.setattr(gangs, "SLICE_SECONDS", -1)
+    story = Story(cluster, seed, faults=True, unlike=False, surplus=True)
+    story.run()
+    assert not cluster.engine.state.cluster.nominees
+    singles = [each for each in story.pods() if not each.node_name and LABEL not in each.labels]
+    assert not any(fit(1, [each], story.free().values()) for each in singles)
