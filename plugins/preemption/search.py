@@ -134,17 +134,19 @@ class _Search:
         return self._protection(shift) == 0  # type: ignore[no-any-return]
 
     def run(self, among: Mask, shift: int) -> Plan | None:
-        among = among & self._fitting(self._rows[among], among)[self._rows]
-        order = among.nonzero()[0]
+        gone = self._pods[among]
+        gone = gone.less(gone[np.zeros(0, np.int64)])  # which keeps its sums for the steps that follow
+        fitting = self._fitting(self._rows[among], gone)[self._rows]
+        order = (among & fitting).nonzero()[0]
         if not len(order):
             return None
         if (protection := self._protection(shift)[order]).any():
             order = order[(self._rows[order] * 2 ** len(self._limits) - protection).argsort(kind="stable")]
-        victims = self._put_back(order)
+        victims = self._put_back(order, gone)
         return self._cheapest(victims) if victims.any() else None
 
-    def _put_back(self, order: Ints) -> Mask:
-        """The pods that can't return, of some that are all away. `order` has each node's together.
+    def _put_back(self, order: Ints, gone: PodSet) -> Mask:
+        """The pods that can't return, of some that are among those `gone`. `order` has each node's together.
 
         Most pods can, so a node tries nearly half of what it has left at once, and fewer each time that is too many.
         """
@@ -157,13 +159,15 @@ class _Search:
         while len(rows):
             offsets = np.arange(strides.sum()) - np.repeat(strides.cumsum() - strides, strides)
             returning = order[np.repeat(starts, strides) + offsets]
-            away[returning] = False
-            fits = self._fitting(rows, away)[rows]
-            away[returning] = np.repeat(~fits, strides)
+            fits = self._fitting(rows, gone.less(self._pods[returning]))[rows]
+            back = returning[np.repeat(fits, strides)]
+            away[back] = False
+            gone = gone.less(self._pods[back]) if len(back) else gone
             settled = np.where(fits | (strides == 1), strides, 0)
             starts, left = starts + settled, left - settled
             strides = np.where(fits, np.minimum(2 * strides, _under_half(left)), (strides + 1) // 2)
-            rows, starts, strides, left = (each[left > 0] for each in (rows, starts, strides, left))
+            if not left.all():
+                rows, starts, strides, left = (each[left > 0] for each in (rows, starts, strides, left))
         return away
 
     def _protection(self, shift: int) -> Ints:
@@ -173,13 +177,12 @@ class _Search:
             protection = 2 * protection + limit.protected(shift)
         return protection
 
-    def _fitting(self, rows: Ints, away: Mask) -> Mask:
-        """By the cluster's rows: those among `rows` where the pod fits without the pods that are away."""
+    def _fitting(self, rows: Ints, gone: PodSet) -> Mask:
+        """By the cluster's rows: those among `rows` where the pod fits without the pods that are gone."""
         tried = self._row_mask(rows)
         view = self._nodes.where(self._nodes.pick(tried))
         if len(view):
-            indexes = away.nonzero()[0]
-            tried[view.rows] = self._fits(view.without(self._pods[indexes[tried[self._rows[indexes]]]]))
+            tried[view.rows] = self._fits(view.without(gone))
         return tried
 
     def _row_mask(self, rows: Ints) -> Mask:
