@@ -67,7 +67,7 @@ def simulate(
 ) -> None:  # fmt: skip
     """Schedule the pods of some files, without a cluster.
 
-    Exits with 0 if every pod fits, 1 if any stays Pending, and 2 for bad input.
+    Exits with 0 if every pod fits, 1 if any stays Pending or overfills the node that it names, and 2 for bad input.
     """
     paths = [*(filename or ()), *(more_paths or ())]
     if not (paths or live):

@@ -170,6 +170,8 @@ def _show_verdict(page: Page, run: Run, prefix: str) -> None:
     figures = f"{counted(placed, 'pod')} placed" + (f", {len(run.preempted):,} preempted" if run.preempted else "")
     if run.fits:
         page.line(prefix, ("Everything fits", "bold green"), f": {figures}.")
+    elif not run.pending:
+        page.line(prefix, (f"Manifests overfill {counted(len(run.overfilled), 'node')}", "bold red"), f"; {figures}.")
     else:
         stays = f"{counted(len(run.pending), 'pod')} {'stays' if len(run.pending) == 1 else 'stay'} Pending"
         page.line(prefix, (stays, "bold red"), f"; {figures}.")

@@ -3,11 +3,13 @@
 Amounts are integers: millicores for CPU, bytes or units for the rest.
 """
 
+import json
 from dataclasses import dataclass
 from typing import Any
 
 from pydantic import ConfigDict, TypeAdapter
 from pydantic.alias_generators import to_camel
+from pydantic_core import PydanticSerializationError
 
 
 class _Result:
@@ -16,7 +18,11 @@ class _Result:
 
 
 def as_json(result: _Result, *, indent: int | None = 2) -> bytes:
-    return TypeAdapter(type(result)).dump_json(result, by_alias=True, indent=indent)
+    adapter = TypeAdapter(type(result))
+    try:
+        return adapter.dump_json(result, by_alias=True, indent=indent)
+    except PydanticSerializationError:  # a path or an argument that is not UTF-8, which only an escape can spell
+        return json.dumps(adapter.dump_python(result, by_alias=True), indent=indent).encode()
 
 
 @dataclass(slots=True)
@@ -89,6 +95,7 @@ class Run(_Result):
     placed: list[Placed]
     pending: list[Pending]
     preempted: list[Victim]
+    overfilled: list[str]  # the nodes that can't hold the manifests which name them
     fill: Fill | None
     utilisation: list[Utilisation]
     nodes: list[NodeLoad]

@@ -1,12 +1,12 @@
 """`berth simulate`, from objects to an outcome."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count, islice
 
 from scheduler.config.load import Config
-from scheduler.framework import CPU, MEMORY, PODS, NodeView, Requested
+from scheduler.framework import CPU, MEMORY, PODS, Requested
 from scheduler.offline import what_ifs
 from scheduler.offline.inventory import Inventory
 from scheduler.offline.kinds import CLAIM, MAX_PODS
@@ -80,10 +80,10 @@ def _results(simulation: Simulation, config: str, fill: Fill | None) -> Run:
         Pending(each.pod.key, each.workload, *simulation.condition_of(each.pod), each.moved_from)
         for each in simulation.pending()
     ]
-    nodes = list(_loads(simulation))
+    nodes, overfilled = list(_loads(simulation)), _overfilled(simulation)
     return Run(
         config=config,
-        fits=not pending,
+        fits=not (pending or overfilled),
         already_bound=len(pods) - len(record.placed) - len(pending),
         nodes_in_use=len(
             {each.pod.node_name for each in pods if not each.tied_to_node} & simulation.snapshot.nodes.keys()
@@ -93,6 +93,7 @@ def _results(simulation: Simulation, config: str, fill: Fill | None) -> Run:
         ],
         pending=pending,
         preempted=victims_of(simulation),
+        overfilled=overfilled,
         fill=fill,
         utilisation=_utilisation(simulation.snapshot, nodes),
         nodes=nodes,
@@ -160,8 +161,7 @@ def _cautions(simulation: Simulation) -> Iterator[str]:
     snapshot, pods = simulation.snapshot, simulation.world.pods.values()
     if strays := [each.pod.key for each in pods if each.pod.node_name and each.pod.node_name not in snapshot.nodes]:
         yield f"Bound to nodes that the input doesn't have, and left out: {_some(strays)}."
-    by_hand = {each.pod.node_name for each in snapshot.pods.values() if not each.served} & snapshot.nodes.keys()
-    if overfull := _overfull(simulation.engine.nodes.named(by_hand)):
+    if overfull := _overfilled(simulation):
         yield f"Manifests with a nodeName ask for more than these nodes have, so pods would fail: {_some(overfull)}."
     if not snapshot.inventory[CLAIM] and any(each.pod.volumes.claims for each in snapshot.before):
         yield "Pods use claims, and the input has none. Add pvc, pv, storageclass and csinode to the dump."
@@ -172,10 +172,15 @@ def _cautions(simulation: Simulation) -> Iterator[str]:
         yield f"The drain would wait forever on budgets that allow no disruption: {_some(list(map('/'.join, rigid)))}."
 
 
-def _overfull(nodes: NodeView) -> list[str]:
-    resources = {PODS, *(name for pod in nodes.residents() for name in pod.requests.actual)}
-    overfull = (nodes.where(nodes.count(Requested(name)) > nodes.allocatable(name)) for name in resources)
-    return sorted({node.name for each in overfull for node in each})
+def _overfilled(simulation: Simulation) -> list[str]:
+    """The nodes where the kubelet would refuse a pod that a manifest puts there with `nodeName`."""
+    named: dict[str, set[str]] = defaultdict(set)  # by resource
+    for member in simulation.snapshot.pods.values():
+        if member.pod.node_name and not member.served and member.pod.uid in simulation.world.pods:
+            for resource in (PODS, *member.pod.requests.actual):
+                named[resource].add(member.pod.node_name)
+    views = {resource: simulation.engine.nodes.named(names) for resource, names in named.items()}
+    return sorted({node.name for resource, nodes in views.items() for node in nodes.where(nodes.lacks(resource, 0))})
 
 
 def _some(names: list[str]) -> str:

@@ -17,6 +17,9 @@ from scheduler.offline.shapes import POD_SHAPE
 TEMPLATE_HASH = "pod-template-hash"
 # For input that has no time in it.
 _EPOCH = "2025-01-01T00:00:00Z"
+# No later time can be written, and the simulation's clock needs room to run.
+_LAST_SECOND = datetime(9999, 12, 31, 23, 59, 59, tzinfo=UTC).timestamp()
+_LONGEST_RUN_SECONDS = 10**9
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,8 +70,9 @@ class Snapshot:
         # New pods come after all that the input has, whatever the real time, so that the answer doesn't depend on it.
         times = (item.raw["metadata"].get("creationTimestamp", "") for item in inventory[POD].values() if item.served)
         latest = datetime.fromisoformat(max(times, default="") or _EPOCH).timestamp()
-        self.now = max(now or 0, latest + 1)
-        self._created = timestamp(self.now)
+        start = max(now or 0, latest + 1)
+        self._created = timestamp(min(start, _LAST_SECOND))
+        self.now = min(start, _LAST_SECOND - _LONGEST_RUN_SECONDS)
         uids: set[str] = set()
         for item in inventory[POD].values():
             for served in filter(None, [item if item.served else item.replaces]):

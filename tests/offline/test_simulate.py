@@ -1,3 +1,4 @@
+import json
 import os
 import re
 import shlex
@@ -22,9 +23,34 @@ def test_the_exit_status_says_whether_everything_fits(berth):
     assert berth("simulate", "-f", [*NODES, b.pod("p", cpu="5")]).exit_code == 1
 
 
-def test_a_manifest_that_overfills_the_node_that_it_names_is_pointed_out(berth):
-    pods = [b.pod("full", node="a", cpu="4"), b.pod("over", node="b", cpu="5")]
-    assert berth.simulate([*NODES, *pods]).notes.endswith("so pods would fail: b.")
+def test_a_manifest_that_overfills_the_node_that_it_names_does_not_fit(berth):
+    objects = [*NODES, b.pod("full", node="a", cpu="4"), b.pod("over", node="b", cpu="5")]
+    run, result = berth.simulate(objects), berth("simulate", "-f", objects)
+    assert (run.fits, run.overfilled) == (False, ["b"])
+    assert run.notes.endswith("so pods would fail: b.")
+    assert (result.exit_code, result.stdout.splitlines()[-1]) == (1, "Manifests overfill 1 node; 0 pods placed.")
+
+
+def test_a_manifest_is_not_blamed_for_a_resource_that_it_does_not_ask_for(berth):
+    old = b.pod("old", node="a", cpu="5")
+    old["metadata"]["uid"] = "old"
+    assert berth.simulate([*NODES, old, b.pod("new", node="a", memory="1Gi")]).fits
+
+
+@pytest.mark.parametrize("time", ["9999-12-31T23:59:59Z", "9999-12-31T23:59:59-12:00", "0001-01-01T00:00:00+12:00"])
+@pytest.mark.parametrize("field", ["creationTimestamp", "deletionTimestamp"])
+def test_a_time_at_the_end_of_the_calendar_is_a_time_like_any_other(berth, field, time):
+    old = b.pod("old", node="a", cpu="4") | {"status": {"startTime": time}}
+    old["metadata"] |= {"uid": "old", field: time}
+    objects = [b.node("a"), old, b.pod("new", cpu="4", priority=1)]
+    assert berth.simulate(objects).nodes_of == {"new": "a"}
+    assert berth.explain("new", objects)["node"] in ("a", "")
+
+
+def test_an_argument_that_is_not_utf_8_is_escaped_in_json(berth, tmp_path):
+    path = tmp_path / "\udcff.json"
+    path.write_text(json.dumps(b.configuration()))
+    assert berth.simulate(NODES, "--config", path, "--report", tmp_path / "page.html").config == str(path)
 
 
 def test_gated_and_unsupported_pods_say_so(berth):

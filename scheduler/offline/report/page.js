@@ -77,7 +77,9 @@ function showTable(id, title, columns, items, rowOf) {
 function showSummary() {
   const pending = run.pending.length;
   $("verdict").className = run.fits ? "good" : "bad";
-  $("verdict").textContent = run.fits ? "Everything fits" : `${counted(pending, "pod")} ${pending === 1 ? "stays" : "stay"} Pending`;
+  const stay = `${counted(pending, "pod")} ${pending === 1 ? "stays" : "stay"} Pending`;
+  const fault = pending ? stay : `Manifests overfill ${counted(run.overfilled.length, "node")}`;
+  $("verdict").textContent = run.fits ? "Everything fits" : fault;
   const inState = (state) => run.nodes.filter((node) => node.state === state).length;
   const figures = [
     ["Placed", run.placed.length - (run.fill?.copies ?? 0)],
