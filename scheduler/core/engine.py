@@ -52,8 +52,6 @@ class Engine:
         self.registry = registry
         self.scheduler_names = frozenset(plan.scheduler_name for plan in config.profiles)
         self.may_schedule = asyncio.Event()
-        self.up_to_date = asyncio.Event()  # while clear, no decision is made, but those already made are carried out
-        self.up_to_date.set()
         self._clock = clock
         self._cluster = Cluster()
         self._shared: dict[Callable[[Handle], Any], Any] = {}
@@ -110,7 +108,6 @@ class Engine:
             if plugin := self._gangs.plugin:
                 tasks.create_task(GangNews(plugin, self.state, self.may_schedule).run())
             while True:
-                await self.up_to_date.wait()
                 await self.may_schedule.wait()
                 self._work.clear()
                 self._take_turn(tasks)

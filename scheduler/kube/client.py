@@ -12,10 +12,11 @@ from urllib.parse import quote
 import aiohttp
 from aiohttp.abc import AbstractStreamWriter
 from prometheus_client import CollectorRegistry, Counter, Histogram
-from pydantic_core import from_json, to_json
+from pydantic_core import to_json
 from yarl import URL
 
 from scheduler.framework import ApiError, Json, Kind, ObjectKey
+from scheduler.kube.answers import THROTTLED, body_of, decode, events_of, not_kubernetes, object_in
 from scheduler.kube.credentials import Credentials
 
 MAX_CONCURRENT_REQUESTS = 128
@@ -28,9 +29,6 @@ CONNECT_SECONDS = 10
 REQUEST_SECONDS = 30
 # The status of a write that was not sent because this process is not the leader.
 NOT_LEADING = 423
-THROTTLED = 429
-_BAD_GATEWAY = 502
-_NOT_KUBERNETES = "the answer is not a Kubernetes API server's"
 
 STRATEGIC_MERGE = "application/strategic-merge-patch+json"
 _METADATA_ONLY = {"Accept": "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"}
@@ -65,26 +63,8 @@ class RateLimit:
             await asyncio.sleep(turn - now)
 
 
-class _Connector(aiohttp.TCPConnector):
-    """Calls `before_sending` once a request has its connection, which may take longer to make than a Lease lasts."""
-
-    def __init__(self, credentials: Credentials, before_sending: Callable[[], None] | None) -> None:
-        super().__init__(ssl=credentials.tls, limit=0, keepalive_timeout=60)
-        self._before_sending = before_sending
-
-    async def connect(self, *args: Any, **kwargs: Any) -> aiohttp.connector.Connection:
-        connection = await super().connect(*args, **kwargs)
-        try:
-            if self._before_sending:
-                self._before_sending()
-        except ApiError:
-            connection.release()
-            raise
-        return connection
-
-
 class _FencedBody(aiohttp.BytesPayload):
-    """aiohttp sends a request a turn of the loop after it has its connection. A freeze can fall in between."""
+    """Checks at the moment of sending: getting a connection, or a freeze after that, can outlast a Lease."""
 
     def __init__(self, data: bytes, before_sending: Callable[[], None]) -> None:
         super().__init__(data)
@@ -123,20 +103,19 @@ class Client:
 
     async def __aenter__(self) -> Self:
         self._session, self._lease_session = self.new_session(), self.new_session()
-        self._fenced_session = self.new_session(fenced=True)
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        for session in (self._session, self._lease_session, self._fenced_session):
+        for session in (self._session, self._lease_session):
             await session.close()
 
     @property
     def may_write(self) -> bool:
         return time.monotonic() < self.write_deadline
 
-    def new_session(self, *middlewares: aiohttp.ClientMiddlewareType, fenced: bool = False) -> aiohttp.ClientSession:
+    def new_session(self, *middlewares: aiohttp.ClientMiddlewareType) -> aiohttp.ClientSession:
         return aiohttp.ClientSession(
-            connector=_Connector(self.credentials, self._check_fence if fenced else None),
+            connector=aiohttp.TCPConnector(ssl=self.credentials.tls, limit=0, keepalive_timeout=60),
             headers={"User-Agent": f"berth/{version('berth-scheduler')}", "Accept": "application/json"},
             # Compressing a list costs the server more time than sending it within a cluster does.
             skip_auto_headers=["Accept-Encoding"],
@@ -147,7 +126,7 @@ class Client:
         )
 
     async def get(self, path: str) -> Any:
-        return _decode(await self._request("GET", path, None, None, None))
+        return decode(await self._request("GET", path, None, None, None))
 
     async def read(self, path: str, query: Mapping[str, str] | None = None, *, metadata_only: bool = False) -> Any:
         """An object, or a page of a list."""
@@ -176,13 +155,13 @@ class Client:
             async with self._lease_session.request(
                 method, self._url(path), json=body, allow_redirects=False
             ) as response:
-                return object_in(await _body(response))
+                return object_in(await body_of(response))
 
-    async def pages(self, kind: Kind[Any], fields: str = "", *, metadata_only: bool = False) -> AsyncIterator[Json]:
+    async def pages(self, kind: Kind[Any], fields: str = "") -> AsyncIterator[Json]:
         """A consistent list of all namespaces. `fields` is a field selector."""
         query = {"limit": str(PAGE_SIZE), **_selectors(kind, fields)}
         while True:
-            page = await self.read(path_of(kind), query, metadata_only=metadata_only)
+            page = await self.read(path_of(kind), query)
             page["items"] = page.get("items") or []
             yield page
             if not page["metadata"].get("continue"):
@@ -200,7 +179,7 @@ class Client:
             case {"groups": [*groups]}:
                 versions = {each["groupVersion"] for group in groups for each in group["versions"]}
             case _:
-                raise ApiError(_BAD_GATEWAY, _NOT_KUBERNETES)
+                raise not_kubernetes()
         if kind.api_version not in {"v1", *versions}:
             return False
         resources = (await self.get(path_of(kind).rpartition("/")[0]))["resources"]
@@ -221,8 +200,8 @@ class Client:
             url = self._url(path_of(kind))
             async with self._session.get(url, params=query, timeout=timeout, allow_redirects=False) as response:
                 if response.status != 200:
-                    await _body(response)
-                yield _events(response)
+                    await body_of(response)
+                yield events_of(response)
 
     @contextmanager
     def errors(self) -> Iterator[None]:
@@ -244,17 +223,16 @@ class Client:
         fenced: bool = False,
         tries: int = MAX_THROTTLED_TRIES,
     ) -> bytes:
-        session = self._fenced_session if fenced else self._session
         while True:
             await self._limit.wait()
             body = _FencedBody(data, self._check_fence) if fenced and data else data
             try:
                 async with self._slots:
                     with self.errors():
-                        async with session.request(
+                        async with self._session.request(
                             method, self._url(path), params=query, data=body, headers=headers, allow_redirects=False
                         ) as response:
-                            return await _body(response)
+                            return await body_of(response)
             except ApiError as error:
                 if error.status != THROTTLED or (tries := tries - 1) <= 0:
                     raise
@@ -289,56 +267,3 @@ def _cause(error: Exception) -> str:
         case aiohttp.ClientPayloadError():
             return "the connection broke"
     return str(error) or "timed out"
-
-
-async def _body(response: aiohttp.ClientResponse) -> bytes:
-    body = await response.read()
-    if response.status < 300:
-        return body
-    raise failure_of(response, body)
-
-
-def _decode(body: bytes) -> Any:
-    try:
-        return from_json(body)
-    except ValueError:
-        raise ApiError(_BAD_GATEWAY, "the server's answer is not JSON") from None
-
-
-def object_in(body: bytes) -> Any:
-    match answer := _decode(body):
-        case {"metadata": {"resourceVersion": _}}:
-            return answer
-    raise ApiError(_BAD_GATEWAY, _NOT_KUBERNETES)
-
-
-def failure_of(response: aiohttp.ClientResponse, body: bytes) -> ApiError:
-    status = response.status
-    if status == 401:
-        return ApiError(401, f"{response.url.origin()} refused the credentials")
-    try:
-        message = from_json(body)["message"]
-    except (ValueError, LookupError, TypeError):
-        message = f"{status} {response.reason} from {response.url.origin()}"
-        # Only an absent API group earns a bare 404. Any other is a gateway's, and doesn't mean that an object is gone.
-        if status == 404 and "/apis/" not in response.url.path:
-            status = _BAD_GATEWAY
-    if status != THROTTLED:
-        return ApiError(status, message)
-    pause = response.headers.get("Retry-After", "")
-    return ApiError(status, message, retry_seconds=min(int(pause) or 1, REQUEST_SECONDS) if pause.isdecimal() else 1)
-
-
-async def _events(response: aiohttp.ClientResponse) -> AsyncIterator[Json]:
-    rest = b""
-    async for chunk in response.content.iter_any():
-        *lines, rest = (rest + chunk).split(b"\n")
-        for line in lines:
-            event = _decode(line)
-            try:
-                failed = event["type"] == "ERROR"
-            except (LookupError, TypeError):
-                raise ApiError(_BAD_GATEWAY, _NOT_KUBERNETES) from None
-            if failed:
-                raise ApiError(event["object"].get("code", 500), event["object"].get("message", "the watch failed"))
-            yield event

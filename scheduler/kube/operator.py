@@ -1,7 +1,6 @@
 """The kopf operator, which delivers the unscheduled pods.
 
-kopf says neither when its list is complete nor what vanished during a relist, and it can stay up after its watch has
-died. So Berth observes kopf's requests, checks each of its lists against one of its own, and restarts it when deaf.
+kopf can stay up after its watch has died. So Berth observes kopf's requests, and restarts it when it is deaf.
 """
 
 import asyncio
@@ -13,13 +12,16 @@ from typing import Any
 
 import aiohttp
 import kopf
+from kopf._core.reactor.inventory import ResourceMemories, ResourceMemory  # an argument whose type is not exported
 
 from scheduler.core.engine import Engine
-from scheduler.framework import POD, ApiError
-from scheduler.kube.client import CONNECT_SECONDS, GRACE_SECONDS, PAGE_SIZE, WATCH_SECONDS, Client, failure_of
+from scheduler.framework import POD, ApiError, Json
+from scheduler.kube.answers import failure_of
+from scheduler.kube.client import CONNECT_SECONDS, GRACE_SECONDS, PAGE_SIZE, WATCH_SECONDS, Client
 from scheduler.kube.freshness import Freshness
 from scheduler.kube.informer import NEEDS_A_LIST, parse_or_log
 from scheduler.kube.neighbours import PinnedPods
+from scheduler.kube.unscheduled import Unscheduled
 
 NOT_FINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 UNSCHEDULED = f"spec.nodeName=,{NOT_FINISHED}"
@@ -29,9 +31,6 @@ RETRY_SECONDS = 0.5
 DEAF_SECONDS = 5
 # Berth's patience with a gap between two watches, and with a watch that owes it events, in looks at them.
 MAX_IDLE_LOOKS = 3
-# kopf takes in one event for each turn of the loop, and every bind causes one. A new pod queues behind those, so
-# decisions pause when kopf is this many binds behind.
-MAX_LAG = 192
 
 
 class Operator:
@@ -42,13 +41,8 @@ class Operator:
         self._freshness = freshness
         self._state = engine.state
         self._pinned = PinnedPods(engine)
-        self._up_to_date = engine.up_to_date
         self._take_signals = take_signals
-        self._known: set[str] = set()
-        self._overtaken: set[str] = set()  # known pods that the other watch has shown bound
-        self._awaited: set[str] = set()
-        self._departed: set[str] | None = None  # while a check is under way
-        self._checked = False
+        self.pods = Unscheduled(engine.state.remove_pending)
         self._watch: aiohttp.ClientResponse | None = None
         self._watch_bytes = 0
         self._idle_looks = 0
@@ -64,6 +58,7 @@ class Operator:
             tasks = await kopf.spawn_tasks(
                 registry=self._registry(),
                 settings=_settings(),
+                memories=_NoMemories(),
                 standalone=True,
                 clusterwide=True,
                 # Left to itself, kopf asks DNS for a name, and fails under a user ID that /etc/passwd lacks.
@@ -83,12 +78,6 @@ class Operator:
             await asyncio.sleep(RETRY_SECONDS)
             self._last_active = time.monotonic()
 
-    def note_bound(self, uid: str) -> None:
-        if uid in self._known:
-            self._overtaken.add(uid)
-            if len(self._overtaken) > MAX_LAG:
-                self._up_to_date.clear()
-
     def reconnect(self) -> None:
         """Has kopf resume its watch on another connection."""
         if self._watch:
@@ -98,8 +87,6 @@ class Operator:
         """A restore of etcd leaves kopf waiting for a version that is far off, and makes bound pods pending again."""
         self._must_restart = True
         self._freshness.mark_stale(SOURCE, "listing again")
-        self._overtaken.clear()
-        self._up_to_date.set()
         self._progress.set()
 
     def _registry(self) -> kopf.OperatorRegistry:
@@ -113,48 +100,24 @@ class Operator:
             session = self._client.new_session(self._observe)
             return kopf.AiohttpSession(aiohttp_session=session, server=self._client.credentials.server)
 
-        @kopf.on.event("", "v1", "pods", registry=registry, when=self._is_news)
+        @kopf.on.event("", "v1", "pods", registry=registry)
         async def on_pod(event: kopf.RawEvent, **_: Any) -> None:
             try:
-                self._deliver(event)
+                self._deliver(event["object"])
             except Exception as error:  # kopf would swallow it
                 self._fail(error)
 
         return registry
 
-    def _is_news(self, **kwargs: Any) -> bool:
-        """Half of all events only echo a bind. Calling a handler is a third of what an event costs in kopf."""
-        uid = kwargs["uid"]
-        if kwargs["type"] == "DELETED" and uid in self._overtaken:
-            self.remove(uid)  # a late event may have queued it again
-            return False
-        return True
-
-    def _deliver(self, event: kopf.RawEvent) -> None:
-        uid = event["object"]["metadata"]["uid"]
-        if event["type"] == "DELETED":
-            self.remove(uid)
-        else:
-            self._known.add(uid)
-            if pod := parse_or_log(POD, event["object"]):
-                self._state.set_pending(self._pinned.holding_room(pod))
-            self._stop_awaiting(uid)
-
-    def _stop_awaiting(self, uid: str) -> None:
-        if uid in self._awaited:
-            self._awaited.remove(uid)
-            if not self._awaited:
+    def _deliver(self, raw: Json) -> None:
+        uid = raw["metadata"]["uid"]
+        if uid in self.pods.uids and (pod := parse_or_log(POD, raw)):
+            self._state.set_pending(self._pinned.holding_room(pod))
+        self._last_active = time.monotonic()
+        if uid in self.pods.undelivered:
+            self.pods.undelivered.remove(uid)
+            if not self.pods.undelivered:
                 self._progress.set()
-
-    def remove(self, uid: str) -> None:
-        self._state.remove_pending(uid)
-        self._known.discard(uid)
-        self._stop_awaiting(uid)
-        self._overtaken.discard(uid)
-        if len(self._overtaken) <= MAX_LAG // 2:
-            self._up_to_date.set()
-        if self._departed is not None:
-            self._departed.add(uid)
 
     def _fail(self, error: Exception) -> None:
         self._fault = error
@@ -163,7 +126,7 @@ class Operator:
     async def _observe(self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
         is_watch = "watch" in request.url.query
         if not is_watch:
-            self._checked, self._watch = False, None
+            self._watch = None
             self._freshness.mark_stale(SOURCE, self._freshness.stale.get(SOURCE, "listing again"))
         self._requests += 1
         try:
@@ -177,8 +140,11 @@ class Operator:
                 if response.status != 200 and (is_watch or request.url.name == POD.plural or response.status == 401):
                     self._note(failure_of(response, await response.read()))
                 elif is_watch:
+                    self.pods.read_watch(response)
                     self._watch = response
                     self._progress.set()
+                elif request.url.name == POD.plural:
+                    await self.pods.read_page(response)
             return response
         except ApiError as error:
             self._note(error)
@@ -197,50 +163,30 @@ class Operator:
     def _is_watching(self) -> bool:
         return self._watch is not None and not self._watch.closed
 
+    def _is_up_to_date(self) -> bool:
+        return self._is_watching() and not self.pods.undelivered
+
     def _is_deaf(self) -> bool:
-        if self._requests or self._is_watching():
+        if self._requests or self._is_up_to_date():
             self._last_active = time.monotonic()
         return time.monotonic() - self._last_active > DEAF_SECONDS
 
     async def _supervise(self) -> None:
         if not await self._wait_for_progress(RETRY_SECONDS):
             self._look_at_the_watch()
-        if self._is_watching() and not self._checked:
-            self._checked = True
-            try:
-                await self._check_list()
-            except ApiError as error:
-                self._checked = False
-                self._freshness.mark_failed(SOURCE, error)
-        if self._is_watching() and self._checked and not self._must_restart:
+        if self._is_up_to_date() and not self._must_restart:
             self._freshness.mark_fresh(SOURCE)
 
     def _look_at_the_watch(self) -> None:
         """A watch owes an event for each pod that the other watch has shown bound."""
         received = self._watch.content.total_bytes if self._watch else 0
-        is_idle = not self._is_watching() or (bool(self._overtaken) and received == self._watch_bytes)
+        is_idle = not self._is_watching() or (bool(self.pods.overtaken) and received == self._watch_bytes)
         self._watch_bytes, self._idle_looks = received, self._idle_looks + 1 if is_idle else 0
         if self._idle_looks >= MAX_IDLE_LOOKS:
             self._idle_looks = 0
             if SOURCE not in self._freshness.stale:
                 self._freshness.mark_failed(SOURCE, ApiError(0, "the watch has fallen silent"))
             self.reconnect()
-
-    async def _check_list(self) -> None:
-        """Removes the ghosts, and returns once kopf has delivered every pod that is unscheduled now."""
-        known_before, self._departed = set(self._known), set()
-        try:
-            pages = self._client.pages(POD, UNSCHEDULED, metadata_only=True)
-            listed = {item["metadata"]["uid"] async for page in pages for item in page["items"]}
-            self._awaited = listed - self._known - self._departed
-        finally:
-            self._departed = None
-        # A pod never becomes unscheduled again, so one that was known and isn't listed is gone for good.
-        for uid in known_before - listed:
-            self.remove(uid)
-        while missing := len(self._awaited):
-            if not await self._wait_for_progress(DEAF_SECONDS) and len(self._awaited) == missing:
-                raise ApiError(0, f"the operator has not delivered {missing} of the unscheduled pods")
 
     async def _wait_for_progress(self, seconds: float) -> bool:
         with suppress(TimeoutError):
@@ -251,6 +197,13 @@ class Operator:
         progressed = self._progress.is_set()
         self._progress.clear()
         return progressed
+
+
+class _NoMemories(ResourceMemories):
+    """kopf otherwise keeps a record of each pod until it sees the pod deleted, which it never does."""
+
+    async def recall(self, raw_body: kopf.RawBody, **_: Any) -> ResourceMemory:
+        return ResourceMemory()
 
 
 class _NoDiffBase(kopf.DiffBaseStorage):

@@ -176,7 +176,7 @@ class Service:
 
     def _note_gone(self, uid: str) -> None:
         """A pod that a write finds gone leaves the queue, whatever its watch has missed."""
-        self._operator.remove(uid)
+        self._operator.pods.remove(uid)
 
     def _apply_bound(self, uid: str, pod: Pod | None) -> None:
         if pod is None:
@@ -185,7 +185,7 @@ class Service:
         if pod.scheduler_name not in self._engine.scheduler_names:
             self._collisions.check(pod)
         self._engine.state.set_bound(pod)
-        self._operator.note_bound(uid)
+        self._operator.pods.note_bound(uid)
 
     def _take_signals(self) -> None:
         for number in (signal.SIGTERM, signal.SIGINT):

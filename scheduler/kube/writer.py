@@ -4,7 +4,8 @@ from typing import Any
 
 from scheduler.core.queue import Status
 from scheduler.framework import POD, Event, Json, Kind, ObjectKey, Pod
-from scheduler.kube.client import STRATEGIC_MERGE, Client, object_in, path_of
+from scheduler.kube.answers import object_in
+from scheduler.kube.client import STRATEGIC_MERGE, Client, path_of
 from scheduler.kube.events import EventWriter
 from scheduler.kube.statuses import StatusWriter, read_pod
 
