@@ -24,9 +24,9 @@ async def body_of(response: aiohttp.ClientResponse) -> bytes:
     raise failure_of(response, body)
 
 
-def decode(body: bytes) -> Any:
+def decode(body: bytes, *, partial: bool = False) -> Any:
     try:
-        return from_json(body)
+        return from_json(body, allow_partial=partial)
     except ValueError:
         raise ApiError(_BAD_GATEWAY, "the server's answer is not JSON") from None
 
@@ -63,16 +63,13 @@ async def lines_of(stream: aiohttp.StreamReader) -> AsyncIterator[list[bytes]]:
         yield lines
 
 
-def event_in(line: bytes) -> Json:
-    event: Json = decode(line)
-    if isinstance(event, dict) and "type" in event and isinstance(event.get("object"), dict):
-        return event
-    raise not_kubernetes()
-
-
 async def events_of(response: aiohttp.ClientResponse) -> AsyncIterator[Json]:
     async for lines in lines_of(response.content):
-        for event in map(event_in, lines):
-            if event["type"] == "ERROR":
-                raise ApiError(event["object"].get("code", 500), event["object"].get("message", "the watch failed"))
-            yield event
+        for event in map(decode, lines):
+            match event:
+                case {"type": "ERROR", "object": {**status}}:
+                    raise ApiError(status.get("code", 500), status.get("message", "the watch failed"))
+                case {"type": _, "object": {"metadata": _}}:
+                    yield event
+                case _:
+                    raise not_kubernetes()

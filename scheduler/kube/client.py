@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager
+from functools import cache
 from importlib.metadata import version
 from typing import Any, Self
 from urllib.parse import quote
@@ -21,7 +22,7 @@ from scheduler.kube.credentials import Credentials
 
 MAX_CONCURRENT_REQUESTS = 128
 MAX_THROTTLED_TRIES = 10
-PAGE_SIZE = 500
+PAGE_SIZE = 250
 # The server ends each watch after this long, so a silence that outlasts the grace means that the connection is dead.
 WATCH_SECONDS = 15
 GRACE_SECONDS = 5
@@ -90,16 +91,17 @@ class Client:
         self._slots = asyncio.Semaphore(MAX_CONCURRENT_REQUESTS)
         self._server = URL(credentials.server)
         self._prefix = str(self._server).rstrip("/")
-        self._requests = Counter(
+        requests = Counter(
             "rest_client_requests_total", "Requests to the API server.", ["code", "method"], registry=registry
         )
-        self._request_seconds = Histogram(
+        request_seconds = Histogram(
             "rest_client_request_duration_seconds",
             "Time until the API server starts to answer.",
             ["verb"],
             buckets=[0.005, 0.025, 0.1, 0.25, 0.5, 1, 2, 4, 8, 15, 30],
             registry=registry,
         )
+        self._requests, self._request_seconds = cache(requests.labels), cache(request_seconds.labels)
 
     async def __aenter__(self) -> Self:
         self._session, self._lease_session = self.new_session(), self.new_session()
@@ -252,8 +254,8 @@ class Client:
             code = str(response.status)
             return response
         finally:
-            self._requests.labels(code, request.method).inc()
-            self._request_seconds.labels(request.method).observe(time.monotonic() - started_at)
+            self._requests(code, request.method).inc()
+            self._request_seconds(request.method).observe(time.monotonic() - started_at)
 
 
 def _cause(error: Exception) -> str:

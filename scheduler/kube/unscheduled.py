@@ -11,8 +11,10 @@ from typing import Any
 import aiohttp
 from pydantic_core import to_json
 
-from scheduler.framework import Json
-from scheduler.kube.answers import event_in, lines_of, object_in
+from scheduler.kube.answers import decode, lines_of, object_in
+
+# Unless the names are very long, this much of an event says what happened to which pod.
+HEAD_BYTES = 400
 
 
 class Unscheduled:
@@ -38,7 +40,10 @@ class Unscheduled:
         page = object_in(await response.read())
         if "continue" not in response.url.query:
             self._unlisted, self.undelivered, self.overtaken = set(self.uids), set(), set()
-        listed = {item["metadata"]["uid"] for item in page.get("items") or ()}
+        listed = set()
+        for item in page.get("items") or ():
+            listed.add(item["metadata"]["uid"])
+            item["metadata"].pop("managedFields", None)  # half of a pod, and kopf leaves pods to the garbage collector
         self.uids |= listed
         self.undelivered |= listed
         self._unlisted -= listed
@@ -54,15 +59,15 @@ class Unscheduled:
         response.content = _Sifted(response.content, self._sift)  # type: ignore[assignment]
 
     def _sift(self, line: bytes) -> bytes:
-        event = event_in(line)
-        metadata: Json = event["object"].get("metadata", {})
-        if event["type"] == "DELETED":
-            self.remove(metadata["uid"])
-            # kopf resumes from the last version that it has seen.
-            bookmark = {"metadata": {"resourceVersion": metadata["resourceVersion"]}}
-            return to_json({"type": "BOOKMARK", "object": bookmark})
-        if event["type"] in ("ADDED", "MODIFIED"):
-            self.uids.add(metadata["uid"])
+        for length in (HEAD_BYTES, None):
+            match decode(line[:length], partial=True):
+                case {"type": "DELETED", "object": {"metadata": {"uid": uid, "resourceVersion": version}}}:
+                    self.remove(uid)
+                    # kopf resumes from the last version that it has seen.
+                    return to_json({"type": "BOOKMARK", "object": {"metadata": {"resourceVersion": version}}})
+                case {"type": "ADDED" | "MODIFIED", "object": {"metadata": {"uid": uid}}}:
+                    self.uids.add(uid)
+                    break
         return line
 
 

@@ -6,6 +6,7 @@ from sys import intern
 from typing import NamedTuple
 
 from pydantic import ValidationError
+from typing_extensions import TypedDict  # pydantic refuses that of Python 3.11
 
 from scheduler.model.resources import MAX_AMOUNT, Quantity, amounts
 from scheduler.model.schema import Json, Value, describe
@@ -43,9 +44,11 @@ class _Spec(Value):
     taints: tuple[_Taint, ...] = ()
 
 
-class _Image(Value):
-    names: tuple[str, ...] | None = None
-    size_bytes: int = 0
+class _Image(TypedDict, total=False):
+    """A node lists fifty, and a model for each would be most of the cost of reading it."""
+
+    names: list[str] | None
+    sizeBytes: int
 
 
 class _Status(Value):
@@ -79,9 +82,9 @@ def parse_node(raw: Json) -> Node:
         taints=tuple(Taint(taint.key, taint.value, taint.effect) for taint in node.spec.taints),
         allocatable=amounts(node.status.allocatable, MAX_AMOUNT - 1),
         image_bytes={
-            intern(name): min(image.size_bytes, MAX_AMOUNT)
+            intern(name): size if size < MAX_AMOUNT else MAX_AMOUNT
             for image in node.status.images
-            if image.size_bytes > 0
-            for name in image.names or ()
+            if (size := image.get("sizeBytes", 0)) > 0
+            for name in image.get("names") or ()
         },
     )
