@@ -114,8 +114,9 @@ class Engine:
                 await self._until_more_work()
 
     def _take_turn(self, tasks: asyncio.TaskGroup) -> None:
-        if not self._has_room:
+        if not (self._has_room or self.state.has_urgent_pod) or self.unanswered >= self._look_ahead:
             return
+        self.state.has_urgent_pod = False
         ends = self._clock() + TURN_SECONDS
         for _ in range(self._look_ahead):
             if self.unanswered >= self._look_ahead or self._clock() > ends:

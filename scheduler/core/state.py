@@ -53,6 +53,8 @@ class State:
         self.assumed: dict[str, Placement] = {}
         # Counts the changes, other than new decisions, that could spoil a decision already made.
         self.disturbances = 0
+        self.has_urgent_pod = False  # one has come that outranks the last pod that was assumed
+        self._last_priority = 0
         self.on_room: Callable[[str], None] = lambda _: None  # is told of each node that may have gained room
         self._outlet = outlet
         self._scheduler_names = scheduler_names
@@ -97,8 +99,10 @@ class State:
             # A bind takes the pod as it is then, so a resize or a new label counts from now on.
             placement.pod = self.queue.put(pod).pod
             self._disturb(self.cluster.set_resident(pod._replace(node_name=placement.node_name)))
-        elif (entry := self.queue.put(pod)).status.nominated_node:
-            self._hold_room(pod, entry.status.nominated_node)
+        else:
+            self.has_urgent_pod |= pod.priority > self._last_priority
+            if nominated_node := self.queue.put(pod).status.nominated_node:
+                self._hold_room(pod, nominated_node)
         self.roster.note(pod.uid)
 
     def remove_pending(self, uid: str) -> None:
@@ -123,6 +127,7 @@ class State:
 
     def assume(self, entry: Entry, profile: Profile, node_name: str, started_at: float) -> Placement:
         pod = entry.pod
+        self._last_priority = pod.priority
         placement = self.assumed[pod.uid] = Placement(entry, profile, pod, node_name, started_at, self.disturbances)
         self._outlet.withdraw(pod.uid)
         nominee = self.cluster.nominee(pod.uid)

@@ -67,7 +67,7 @@ async def events_of(response: aiohttp.ClientResponse) -> AsyncIterator[Json]:
     async for lines in lines_of(response.content):
         for event in map(decode, lines):
             match event:
-                case {"type": "ERROR", "object": {**status}}:
+                case {"type": "ERROR", "object": dict(status)}:
                     raise ApiError(status.get("code", 500), status.get("message", "the watch failed"))
                 case {"type": _, "object": {"metadata": _}}:
                     yield event

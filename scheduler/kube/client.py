@@ -4,7 +4,7 @@ import asyncio
 import math
 import time
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, nullcontext
 from functools import cache
 from importlib.metadata import version
 from typing import Any, Self
@@ -33,6 +33,7 @@ NOT_LEADING = 423
 
 STRATEGIC_MERGE = "application/strategic-merge-patch+json"
 _METADATA_ONLY = {"Accept": "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"}
+_AT_ONCE = nullcontext()
 
 
 def path_of(kind: Kind[Any], key: ObjectKey = ("", ""), subresource: str = "") -> str:
@@ -143,11 +144,13 @@ class Client:
         content_type: str = "application/json",
         is_event: bool = False,
         tries: int = MAX_THROTTLED_TRIES,
+        turn: AbstractAsyncContextManager[None] = _AT_ONCE,
     ) -> bytes:
-        fenced = not (is_event and self.stopping)
+        fenced, headers = not (is_event and self.stopping), {"Content-Type": content_type}
         self.unanswered_writes += not is_event
         try:
-            return await self._request(method, path, None, to_json(body), {"Content-Type": content_type}, fenced, tries)
+            async with turn:
+                return await self._request(method, path, None, to_json(body), headers, fenced, tries)
         finally:
             self.unanswered_writes -= not is_event
 

@@ -8,6 +8,7 @@ from scheduler.kube.answers import object_in
 from scheduler.kube.client import STRATEGIC_MERGE, Client, path_of
 from scheduler.kube.events import EventWriter
 from scheduler.kube.statuses import StatusWriter, read_pod
+from scheduler.kube.window import Window
 
 
 class ApiWriter:
@@ -15,6 +16,7 @@ class ApiWriter:
         self._client = client
         self._statuses = statuses
         self._events = events
+        self._window = Window()
         self.last_bound = ""  # a UID
 
     async def bind(self, pod: Pod, node_name: str) -> None:
@@ -25,7 +27,7 @@ class ApiWriter:
             "target": {"kind": "Node", "name": node_name},
         }
         # After a 429 the core waits, and judges the node again before the next try.
-        await self._client.write("POST", _path(pod, "binding"), binding, tries=1)
+        await self._client.write("POST", _path(pod, "binding"), binding, tries=1, turn=self._window.turn(pod.priority))
         self.last_bound = pod.uid
 
     async def read_pod(self, pod: Pod) -> Pod | None:

@@ -1,0 +1,55 @@
+"""Limits the binds that are out at once to what keeps the API server busy. Any more would only queue there.
+
+Here the most important pod goes first, and there it would wait for all the others. The size follows the quickest of
+the recent answers, which is the distance to the server without any queue.
+"""
+
+import asyncio
+import heapq
+import itertools
+import time
+from collections import deque
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+# The size is this many, and as many more as are needed to reach the rate.
+LEAST = 6
+BINDS_PER_SECOND = 1000
+RECENT = 128
+# A bind that takes longer is stuck, perhaps in a webhook, and holds up no other.
+SLOW_SECONDS = 0.25
+
+
+class Window:
+    def __init__(self) -> None:
+        self._out: set[asyncio.Future[None]] = set()
+        self._waiting: list[tuple[int, int, asyncio.Future[None]]] = []
+        self._arrivals = itertools.count()
+        self._seconds: deque[float] = deque(maxlen=RECENT)
+
+    @asynccontextmanager
+    async def turn(self, priority: int) -> AsyncIterator[None]:
+        loop = asyncio.get_running_loop()
+        ticket: asyncio.Future[None] = loop.create_future()
+        heapq.heappush(self._waiting, (-priority, next(self._arrivals), ticket))
+        self._admit()
+        try:
+            await ticket
+            started_at, slow = time.monotonic(), loop.call_later(SLOW_SECONDS, self._leave, ticket)
+            try:
+                yield
+            finally:
+                slow.cancel()
+            self._seconds.append(time.monotonic() - started_at)
+        finally:
+            self._leave(ticket)
+
+    def _leave(self, ticket: asyncio.Future[None]) -> None:
+        self._out.discard(ticket)
+        self._admit()
+
+    def _admit(self) -> None:
+        while self._waiting and len(self._out) < LEAST + BINDS_PER_SECOND * min(self._seconds, default=0):
+            if not (ticket := heapq.heappop(self._waiting)[2]).cancelled():
+                self._out.add(ticket)
+                ticket.set_result(None)
