@@ -190,3 +190,15 @@ def test_pods_are_listed_again_if_no_watch_shows_a_bind(cluster, proxy, start, s
     assert metric(berth, "scheduler_cache_size", type="assumed_pods") == 0
     cluster.add(pod("late", cpu="1"))
     cluster.wait_pending("late", "Insufficient cpu", timeout=15)
+
+
+def test_pods_with_the_longest_names_come_and_go(cluster, start):
+    """Their UIDs lie beyond the head of an event."""
+    berth = start()
+    cluster.add(node("a"), wait=False)
+    long = pod("x" * 253, cpu="9")
+    long["metadata"]["generateName"] = "y" * 253
+    cluster.add(long)
+    cluster.wait_pending("x" * 253)
+    cluster.api.delete("Pod", "x" * 253, gracePeriodSeconds=0)
+    wait_until(lambda: metric(berth, "scheduler_pending_pods") == 0, what="the pod to leave the queue", timeout=6)

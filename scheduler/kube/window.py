@@ -7,7 +7,6 @@ the recent answers, which is the distance to the server without any queue.
 import asyncio
 import heapq
 import itertools
-import time
 from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -35,12 +34,12 @@ class Window:
         self._admit()
         try:
             await ticket
-            started_at, slow = time.monotonic(), loop.call_later(SLOW_SECONDS, self._leave, ticket)
+            started_at, slow = loop.time(), loop.call_later(SLOW_SECONDS, self._leave, ticket)
             try:
                 yield
             finally:
                 slow.cancel()
-            self._seconds.append(time.monotonic() - started_at)
+            self._seconds.append(loop.time() - started_at)
         finally:
             self._leave(ticket)
 

@@ -27,6 +27,16 @@ def test_decisions_stop_a_short_way_ahead_and_an_urgent_pod_overtakes_the_rest(c
     assert not cluster.engine.saturated
 
 
+@pytest.mark.parametrize(("priority", "decided"), [(0, False), (10, True)])
+def test_only_an_urgent_pod_is_decided_before_the_next_run(cluster, priority, decided):
+    cluster.add(*backlog(LOOK_AHEAD - 1))
+    cluster.hold("bind")
+    cluster.settle()
+    cluster.add(pod("late", priority=priority))
+    cluster.settle()
+    assert len(cluster.engine.state.assumed) == LOOK_AHEAD - 1 + decided
+
+
 @pytest.mark.parametrize(("qps", "ahead"), [(1, 1), (50, 10), (5000, LOOK_AHEAD), (-1, LOOK_AHEAD)])
 def test_a_rate_limit_shortens_the_look_ahead(cluster, qps, ahead):
     cluster.start(configuration(clientConnection={"qps": qps}))
