@@ -227,8 +227,8 @@ def test_min_resources_are_held_as_pods_end(cluster):
 
 
 def test_min_resources_are_held_on_nodes_that_no_member_needs(cluster):
-    wait_in_line(cluster, node("small", cpu="1"), *spark())
-    for name in "ab":
+    wait_in_line(cluster, node("small", cpu="1"), *spark(minResources={"cpu": "11"}))
+    for name in "abc":
         wait_in_line(cluster, node(name), pod(f"after-{name}", cpu="4"))
     assert cluster.requests("bind")[0].name == "spark-0"
 

@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 
 from e2e.builders import node, pod
-from e2e.gangs.builders import gang
+from e2e.gangs.builders import GPU, gang
 from scheduler.core import gang_draft, gangs
 from scheduler.core.binding import Binder
 from scheduler.core.gang_search import Search
@@ -109,7 +109,8 @@ def test_disturbed_draft_is_judged_again_in_slices(cluster, calls, no_time):
 def test_sparing_victims_takes_work_in_proportion_to_the_members(cluster, calls):
     judged = calls(Search, "still_fits")
     for name in "abcdefghijklmnopqrst":
-        cluster.add(node(name, cpu="6"), running(f"small-{name}", name, LOW, 2), running(f"large-{name}", name, MID, 4))
-    cluster.add(*gang("g", 40, cpu="2", priority=HIGH))
+        cluster.add(node(name, cpu="6", resources={GPU: "2"}))
+        cluster.add(running(f"small-{name}", name, LOW, 2), running(f"large-{name}", name, MID, 4))
+    cluster.add(*gang("g", 40, cpu="2", resources={GPU: "1"}, priority=HIGH))
     cluster.advance(1)
-    assert cluster.terminating() and judged.total() <= 4 * 40
+    assert {name[:5] for name in cluster.terminating()} == {"large"} and judged.total() <= 4 * 40
