@@ -5,7 +5,7 @@ import math
 import time
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, nullcontext
-from functools import cache
+from functools import cache, partial
 from importlib.metadata import version
 from typing import Any, Self
 from urllib.parse import quote
@@ -86,6 +86,7 @@ class Client:
         self.credentials = credentials
         # On the monotonic clock. No write starts after it, but for the Events of a process that is `stopping`.
         self.write_deadline = math.inf
+        self.term = 0  # a write that had to wait is not sent in a later one
         self.stopping = False
         self.unanswered_writes = 0  # other than Events
         self._limit = limit or RateLimit()
@@ -146,11 +147,12 @@ class Client:
         tries: int = MAX_THROTTLED_TRIES,
         turn: AbstractAsyncContextManager[None] = _AT_ONCE,
     ) -> bytes:
-        fenced, headers = not (is_event and self.stopping), {"Content-Type": content_type}
+        fence = None if is_event and self.stopping else partial(self._check_fence, self.term)
+        headers = {"Content-Type": content_type}
         self.unanswered_writes += not is_event
         try:
             async with turn:
-                return await self._request(method, path, None, to_json(body), headers, fenced, tries)
+                return await self._request(method, path, None, to_json(body), headers, fence, tries)
         finally:
             self.unanswered_writes -= not is_event
 
@@ -225,12 +227,12 @@ class Client:
         query: Mapping[str, str] | None,
         data: bytes | None,
         headers: Mapping[str, str] | None,
-        fenced: bool = False,
+        fence: Callable[[], None] | None = None,
         tries: int = MAX_THROTTLED_TRIES,
     ) -> bytes:
         while True:
             await self._limit.wait()
-            body = _FencedBody(data, self._check_fence) if fenced and data else data
+            body = _FencedBody(data, fence) if fence and data else data
             try:
                 async with self._slots:
                     with self.errors():
@@ -243,8 +245,8 @@ class Client:
                     raise
                 await asyncio.sleep(error.retry_seconds)
 
-    def _check_fence(self) -> None:
-        if not self.may_write:
+    def _check_fence(self, term: int) -> None:
+        if not self.may_write or term != self.term:
             raise ApiError(NOT_LEADING, "this replica is no longer the leader", retry_seconds=1)
 
     def _url(self, path: str) -> URL:

@@ -100,6 +100,7 @@ class Lease:
         self._client.write_deadline = -math.inf
         if self.held:
             self.held = False
+            self._client.term += 1
             log.warning("Lost the Lease, and stopped scheduling")
             self._on_change()
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import socket
-import time
 from types import SimpleNamespace
 
 import pytest
@@ -36,14 +35,15 @@ def test_events_beyond_the_bound_are_dropped_and_counted(monkeypatch):
     assert (len(writer.backlog), registry.get_sample_value("berth_events_dropped_total")) == (5, 3)
 
 
-def test_a_write_whose_connection_outlasts_the_deadline_is_not_sent(tmp_path, monkeypatch):
+@pytest.mark.parametrize("meanwhile", [{"write_deadline": 0}, {"term": 1}], ids=["deadline", "term"])
+def test_a_write_that_waits_beyond_its_right_to_write_is_not_sent(tmp_path, monkeypatch, meanwhile):
     connect = client_module.aiohttp.TCPConnector.connect
 
     async def write(credentials):
         async with Client(credentials) as client:
 
             async def connect_too_slowly(*args, **kwargs):
-                client.write_deadline = time.monotonic()
+                vars(client).update(meanwhile)
                 return await connect(*args, **kwargs)
 
             monkeypatch.setattr(client_module.aiohttp.TCPConnector, "connect", connect_too_slowly)
