@@ -78,3 +78,16 @@ def test_a_what_if_equals_the_real_thing(cluster, shares, tries):
 
 def newcomers(dice):
     return [{"name": "new", "uid": "new", "labels": dice.labels()} for _ in range(10)]
+
+
+def test_a_set_that_pods_leave_step_by_step_equals_one_made_at_once(cluster):
+    dice = Dice(0)
+    for _ in range(10):
+        fill(cluster, dice)
+        chained = direct = cluster.engine.nodes.residents()
+        while len(direct):
+            goes = np.array([dice.random() < 0.3 for _ in direct])
+            chained, direct = chained.less(direct[goes]), direct[~goes]
+            tally = Requested(dice.choice(["cpu", "memory", "pods"]))
+            assert chained.per_node(tally).tolist() == direct.per_node(tally).tolist()
+            assert (len(chained), list(chained)) == (len(direct), list(direct))
