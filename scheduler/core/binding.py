@@ -14,6 +14,7 @@ from scheduler.core.outcomes import SCHEDULER_ERROR, UNSCHEDULABLE, Outcomes
 from scheduler.core.outlet import Outlet
 from scheduler.core.profile import PluginError
 from scheduler.core.state import Placement, State
+from scheduler.core.waiting import is_set_within
 from scheduler.framework import ApiError
 from scheduler.model.pod import Condition, Pod
 
@@ -75,7 +76,7 @@ class Binder:
                 log.exception("PostBind failed", plugin=plugin.name, pod=placement.pod.key)
         # A pod that was bound and deleted while the watch was down never shows up in it. Nor does one whose bind was
         # answered by a gateway, or undone by a restore.
-        while not await _ends_within(placement, OVERDUE_SECONDS):
+        while not await is_set_within(placement.ended, OVERDUE_SECONDS):
             with suppress(ApiError):
                 if (live := await self._look_up(placement)) and not live.node_name:
                     await self._bind(placement)
@@ -142,7 +143,7 @@ class Binder:
                 if failures:  # one lost request is not worth a condition
                     self._outcomes.failed(placement.entry, failure, asked_at)
             self._step_aside(placement)
-            await _ends_within(placement, self._state.queue.backoff_seconds(failures) if failures else 0)
+            await is_set_within(placement.ended, self._state.queue.backoff_seconds(failures) if failures else 0)
             failures += 1
         return placement.seen_bound
 
@@ -151,7 +152,7 @@ class Binder:
         placement.sent = False
         if placement.pod.uid not in self._state.queue.entries:
             self._state.forget(placement)
-        await _ends_within(placement, seconds)
+        await is_set_within(placement.ended, seconds)
 
     def _still_fits(self, placement: Placement) -> bool:
         """Judges the node again if the cluster has changed since the decision, other than by our own decisions."""
@@ -194,11 +195,3 @@ def _stray_cancellation_as_error() -> Iterator[None]:
         if (task := asyncio.current_task()) and task.cancelling():
             raise
         raise RuntimeError("something that it awaited was cancelled") from None
-
-
-async def _ends_within(placement: Placement, seconds: float) -> bool:
-    if not placement.ended.is_set():
-        with suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                await placement.ended.wait()
-    return placement.ended.is_set()

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Callable
-from contextlib import suppress
 from random import Random
 from typing import Any, TypeVar
 
@@ -26,6 +25,7 @@ from scheduler.core.outlet import Outlet
 from scheduler.core.profile import Profile
 from scheduler.core.queue import Queue
 from scheduler.core.state import Placement, State
+from scheduler.core.waiting import is_set_within
 from scheduler.framework import ApiError, Handle
 from scheduler.model.kinds import NODE, Kind
 from scheduler.model.pod import Pod
@@ -52,6 +52,8 @@ class Engine:
         self.registry = registry
         self.scheduler_names = frozenset(plan.scheduler_name for plan in config.profiles)
         self.may_schedule = asyncio.Event()
+        self.up_to_date = asyncio.Event()  # clear while news of pending pods is on its way to the queue
+        self.up_to_date.set()
         self._clock = clock
         self._cluster = Cluster()
         self._shared: dict[Callable[[Handle], Any], Any] = {}
@@ -108,6 +110,8 @@ class Engine:
             if plugin := self._gangs.plugin:
                 tasks.create_task(GangNews(plugin, self.state, self.may_schedule).run())
             while True:
+                # kopf takes in one event for each round of the loop, so busy turns would keep new pods out.
+                await is_set_within(self.up_to_date, TURN_SECONDS)
                 await self.may_schedule.wait()
                 self._work.clear()
                 self._take_turn(tasks)
@@ -149,9 +153,7 @@ class Engine:
         if seconds <= 0 or self._work.is_set():
             await asyncio.sleep(0)
             return
-        with suppress(TimeoutError):
-            async with asyncio.timeout(min(seconds, SWEEP_SECONDS)):
-                await self._work.wait()
+        await is_set_within(self._work, min(seconds, SWEEP_SECONDS))
 
     async def _follow_up(self, follow_up: FollowUp) -> None:
         entry, node_name, action = follow_up

@@ -1,6 +1,8 @@
 """Tells the cluster, the log and the metrics how an attempt ended."""
 
+import re
 from collections.abc import Callable
+from functools import lru_cache
 
 import structlog
 
@@ -20,6 +22,16 @@ NO_NODES = "no nodes available to schedule pods"
 log = structlog.get_logger()
 
 
+def _is_news(condition: Condition, last: Condition | None) -> bool:
+    """The counts in every waiting pod's message change with each node that comes or goes."""
+    return last is None or (condition != last and _gist(condition) != _gist(last))
+
+
+@lru_cache(maxsize=1024)
+def _gist(condition: Condition) -> tuple[str, list[str]]:
+    return condition.reason, sorted(re.findall(r"[^\d\s.,]+", condition.message))
+
+
 class Outcomes:
     def __init__(self, state: State, outlet: Outlet, metrics: Metrics, clock: Callable[[], float]) -> None:
         self._state = state
@@ -37,7 +49,7 @@ class Outcomes:
 
     def failed(self, entry: Entry, condition: Condition, started_at: float, *, nominated_node: str = "") -> None:
         pod, (reason, message) = entry.pod, condition
-        if condition != entry.status.condition:
+        if _is_news(condition, entry.status.condition):
             write_log = log.error if reason == SCHEDULER_ERROR else log.info
             write_log("Pod stays Pending", pod=pod.key, reason=reason, message=message)
         self._state.set_status(entry, Status(condition, nominated_node))

@@ -8,6 +8,7 @@ from typing import Generic, TypeVar
 import structlog
 
 from scheduler.framework import ApiError
+from scheduler.kube.client import RateLimit
 
 K = TypeVar("K", bound=Hashable)
 
@@ -17,16 +18,28 @@ _POLL_SECONDS = 0.02
 log = structlog.get_logger()
 
 
+def repeat_limit() -> RateLimit:
+    """Each node that comes or goes changes the message of every waiting pod, and thousands may wait."""
+    return RateLimit(qps=20, burst=200)
+
+
 class Backlog(Generic[K]):
     """Calls `send(key)` in order of arrival, while `may_send()`, and again later if that might then succeed."""
 
     def __init__(
-        self, what: str, send: Callable[[K], Awaitable[object]], *, workers: int, may_send: Callable[[], bool]
+        self,
+        what: str,
+        send: Callable[[K], Awaitable[object]],
+        *,
+        workers: int,
+        may_send: Callable[[], bool],
+        limit: RateLimit | None = None,
     ) -> None:
         self._what = what
         self._send = send
         self._workers = workers
         self._may_send = may_send
+        self._limit = limit or RateLimit()
         self._keys: OrderedDict[K, None] = OrderedDict()
         self._sending = 0
         self._any = asyncio.Event()
@@ -66,6 +79,7 @@ class Backlog(Generic[K]):
 
     async def _take(self) -> K:
         async with self._turn:
+            await self._limit.wait()
             while not (self._keys and self._may_send()):
                 self._any.clear()
                 await (asyncio.sleep(_POLL_SECONDS) if self._keys else self._any.wait())

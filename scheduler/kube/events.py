@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from prometheus_client import CollectorRegistry, Counter
 
 from scheduler.framework import ApiError, Event, Json, Pod
-from scheduler.kube.backlog import Backlog
+from scheduler.kube.backlog import Backlog, repeat_limit
 from scheduler.kube.client import STRATEGIC_MERGE, Client
 
 MAX_EVENTS = 100_000
@@ -43,10 +43,12 @@ class EventWriter:
         self._recent: OrderedDict[_Key, _Series] = OrderedDict()  # warnings, the longest quiet first
         self._dropped = Counter("berth_events_dropped_total", "Events that were never written.", registry=registry)
         self.backlog = Backlog("an Event", self._send, workers=16, may_send=has_time)
+        self.repeats = Backlog("an Event", self._send, workers=2, may_send=has_time, limit=repeat_limit())
 
     def announce(self, pod: Pod, event: Event, by: str) -> None:
         key, now = (pod.uid, event.reason), time.time_ns()
         series = self._recent.pop(key, None)
+        backlog = self.repeats if series else self.backlog
         if series and series.event == event:
             series.count, series.last_ns = series.count + 1, now
         else:
@@ -62,7 +64,7 @@ class EventWriter:
             return
         series.queued_ns = now
         self._unsent[key] = series
-        self.backlog.add(key)
+        backlog.add(key)
 
     def _remember(self, key: _Key, series: _Series) -> None:
         self._recent[key] = series

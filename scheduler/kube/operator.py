@@ -7,7 +7,6 @@ import asyncio
 import itertools
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 import aiohttp
@@ -15,6 +14,7 @@ import kopf
 from kopf._core.reactor.inventory import ResourceMemories, ResourceMemory  # an argument whose type is not exported
 
 from scheduler.core.engine import Engine
+from scheduler.core.waiting import is_set_within
 from scheduler.framework import POD, ApiError, Json
 from scheduler.kube.answers import failure_of
 from scheduler.kube.client import CONNECT_SECONDS, GRACE_SECONDS, PAGE_SIZE, WATCH_SECONDS, Client
@@ -42,7 +42,7 @@ class Operator:
         self._state = engine.state
         self._pinned = PinnedPods(engine)
         self._take_signals = take_signals
-        self.pods = Unscheduled(engine.state.remove_pending)
+        self.pods = Unscheduled(engine.state.remove_pending, engine.up_to_date)
         self._watch: aiohttp.ClientResponse | None = None
         self._watch_bytes = 0
         self._idle_looks = 0
@@ -114,10 +114,9 @@ class Operator:
         if uid in self.pods.uids and (pod := parse_or_log(POD, raw)):
             self._state.set_pending(self._pinned.holding_room(pod))
         self._last_active = time.monotonic()
-        if uid in self.pods.undelivered:
-            self.pods.undelivered.remove(uid)
-            if not self.pods.undelivered:
-                self._progress.set()
+        if self.pods.undelivered == {uid}:
+            self._progress.set()
+        self.pods.note_delivered(uid)
 
     def _fail(self, error: Exception) -> None:
         self._fault = error
@@ -172,8 +171,11 @@ class Operator:
         return time.monotonic() - self._last_active > DEAF_SECONDS
 
     async def _supervise(self) -> None:
-        if not await self._wait_for_progress(RETRY_SECONDS):
+        if not await is_set_within(self._progress, RETRY_SECONDS):
             self._look_at_the_watch()
+        self._progress.clear()
+        if self._fault:
+            raise self._fault
         if self._is_up_to_date() and not self._must_restart:
             self._freshness.mark_fresh(SOURCE)
 
@@ -187,16 +189,6 @@ class Operator:
             if SOURCE not in self._freshness.stale:
                 self._freshness.mark_failed(SOURCE, ApiError(0, "the watch has fallen silent"))
             self.reconnect()
-
-    async def _wait_for_progress(self, seconds: float) -> bool:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                await self._progress.wait()
-        if self._fault:
-            raise self._fault
-        progressed = self._progress.is_set()
-        self._progress.clear()
-        return progressed
 
 
 class _NoMemories(ResourceMemories):

@@ -91,7 +91,8 @@ class Service:
         work: list[Coroutine[Any, Any, None]] = [
             self._operator.run(),
             *(informer.run() for informer in (self._bound, *self._informers)),
-            *(each.run() for each in (self._statuses.news, self._statuses.rewordings, self._events.backlog)),
+            *(each.run() for each in (self._statuses.news, self._statuses.rewordings)),
+            *(each.run() for each in (self._events.backlog, self._events.repeats)),
             self._client.credentials.keep_fresh(),
             self._engine.run(),
             expect_echoes(self._writer, self._engine.state, self._bound, self._catch_up),

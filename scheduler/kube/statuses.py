@@ -12,7 +12,7 @@ from weakref import WeakValueDictionary
 
 from scheduler.core.queue import Status
 from scheduler.framework import POD, ApiError, Json, Pod
-from scheduler.kube.backlog import Backlog
+from scheduler.kube.backlog import Backlog, repeat_limit
 from scheduler.kube.client import STRATEGIC_MERGE, Client, path_of
 
 
@@ -30,7 +30,7 @@ class StatusWriter:
         self._turns: WeakValueDictionary[str, _Turn] = WeakValueDictionary()
         self.news = Backlog("a pod's status", self._flush, workers=16, may_send=lambda: True)
         # A new message under the same reason changes nothing for an autoscaler.
-        self.rewordings = Backlog("a pod's status", self._flush, workers=2, may_send=has_time)
+        self.rewordings = Backlog("a pod's status", self._flush, workers=2, may_send=has_time, limit=repeat_limit())
 
     def report(self, pod: Pod, status: Status) -> None:
         self._wanted[pod.uid] = pod, status

@@ -5,6 +5,7 @@ every bind causes one, which looks like a deletion. So pods leave here, at once,
 on to kopf. One that has left by the time kopf delivers it is not wanted any more.
 """
 
+import asyncio
 from collections.abc import AsyncIterator, Callable
 from typing import Any
 
@@ -18,22 +19,31 @@ HEAD_BYTES = 400
 
 
 class Unscheduled:
-    """`on_gone` is told of each pod that was deleted or bound."""
+    """`on_gone` is told of each pod that was deleted or bound. `up_to_date` is clear while kopf has news to deliver."""
 
-    def __init__(self, on_gone: Callable[[str], None]) -> None:
+    def __init__(self, on_gone: Callable[[str], None], up_to_date: asyncio.Event) -> None:
         self.uids: set[str] = set()
         self.undelivered: set[str] = set()  # of the last list
         self.overtaken: set[str] = set()  # those that the watch of bound pods has shown already
         self._unlisted: set[str] = set()
+        self._arriving: set[str] = set()
         self._on_gone = on_gone
+        self._up_to_date = up_to_date
 
     def note_bound(self, uid: str) -> None:
         if uid in self.uids:
             self.overtaken.add(uid)
 
+    def note_delivered(self, uid: str) -> None:
+        self.undelivered.discard(uid)
+        self._arriving.discard(uid)
+        if not self._arriving:
+            self._up_to_date.set()
+
     def remove(self, uid: str) -> None:
-        for uids in (self.uids, self.undelivered, self.overtaken):
-            uids.discard(uid)
+        self.uids.discard(uid)
+        self.overtaken.discard(uid)
+        self.note_delivered(uid)
         self._on_gone(uid)
 
     async def read_page(self, response: aiohttp.ClientResponse) -> None:
@@ -67,6 +77,8 @@ class Unscheduled:
                     return to_json({"type": "BOOKMARK", "object": {"metadata": {"resourceVersion": version}}})
                 case {"type": "ADDED" | "MODIFIED", "object": {"metadata": {"uid": uid}}}:
                     self.uids.add(uid)
+                    self._arriving.add(uid)
+                    self._up_to_date.clear()
                     break
         return line
 
