@@ -19,6 +19,7 @@ MAX_ALIASED_VALUES = 1_000_000
 
 _JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"')
 _PAIR_OR_BACKSLASH = re.compile(r"\\(u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}|\\)")
+_PAIR_BACKSLASH_OR_HALF = re.compile(_PAIR_OR_BACKSLASH.pattern + r"|\\u[dD][89a-fA-F][0-9a-fA-F]{2}")
 _SPACE = re.compile(r"\s*")
 _YAML_TAG = "tag:yaml.org,2002:"
 _NOT_TEXT = {_YAML_TAG + name for name in ("null", "bool", "int", "float")}
@@ -42,7 +43,7 @@ def read_manifests(data: bytes, source: str) -> list[Any]:
         text = _decode(data)
         if _JSON_START.match(text):
             try:
-                return list(_json_documents(text))
+                return list(_json_documents(_without_lone_surrogates(text)))
             except json.JSONDecodeError as error:
                 # Comments and `---` make it YAML. Anything else would only fail again, and far more slowly.
                 if not text.startswith(("#", "---"), error.pos):
@@ -72,6 +73,13 @@ def _worded(source: str) -> Iterator[None]:
 
 def _decode(data: bytes) -> str:
     return data.decode(json.detect_encoding(data))
+
+
+def _without_lone_surrogates(text: str) -> str:
+    """Half a character becomes U+FFFD, as it does for kubectl."""
+    if "\\ud" not in text and "\\uD" not in text:
+        return text
+    return _PAIR_BACKSLASH_OR_HALF.sub(lambda escape: escape[0] if escape[1] else "\ufffd", text)
 
 
 def _without_nulls(mapping: dict[str, Any]) -> dict[str, Any]:

@@ -201,3 +201,10 @@ def test_missing_input_is_bad_input(berth, tmp_path):
     assert "the input has no nodes" in berth.refusal("simulate", "-f", [b.pod("p")])
     assert "no such kubeconfig" in berth.refusal("simulate", "--live")
     assert "--report" in berth.refusal("simulate", "-f", OBJECTS, "--report", tmp_path / "absent" / "report.html")
+
+
+def test_half_a_character_is_replaced_as_by_kubectl(berth):
+    odd = "\ud800 \\ud800 \U0001f600"
+    objects = [b.node("a", labels={"odd": odd}), b.pod("p\udc00", labels={"odd": odd})]
+    run = berth.simulate(objects)
+    assert (run.nodes_of, run.nodes[0]["labels"]["odd"]) == ({"p\ufffd": "a"}, "\ufffd \\ud800 \U0001f600")
