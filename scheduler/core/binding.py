@@ -72,7 +72,7 @@ class Binder:
             try:
                 with _stray_cancellation_as_error():
                     await plugin.post_bind(placement.pod, placement.node_name)
-            except Exception:
+            except (Exception, SystemExit):
                 log.exception("PostBind failed", plugin=plugin.name, pod=placement.pod.key)
         # A pod that was bound and deleted while the watch was down never shows up in it. Nor does one whose bind was
         # answered by a gateway, or undone by a restore.
@@ -90,7 +90,7 @@ class Binder:
                         reason = await gate.permit(pod, node_name)
             except TimeoutError:
                 reason = f"rejected due to timeout after waiting {gate.permit_timeout_seconds:g}s at plugin {gate.name}"
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 return Condition(SCHEDULER_ERROR, str(PluginError("Permit", gate, error)))
             if reason is not None:
                 return Condition(UNSCHEDULABLE, reason)
@@ -98,8 +98,8 @@ class Binder:
             try:
                 with _stray_cancellation_as_error():
                     reason = await plugin.pre_bind(pod, node_name)
-            except Exception as error:
-                reason = str(error) or repr(error)
+            except (Exception, SystemExit) as error:
+                return Condition(SCHEDULER_ERROR, str(PluginError("PreBind", plugin, error)))
             if reason is not None:
                 return Condition(SCHEDULER_ERROR, str(PluginError("PreBind", plugin, reason)))
         return None
@@ -169,7 +169,7 @@ class Binder:
                 with _stray_cancellation_as_error():
                     if await plugin.bind(placement.pod, placement.node_name):
                         return
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 raise PluginError("Bind", plugin, error) from error
         raise PluginError("Bind", placement.profile.bind[-1], "every Bind plugin skipped the pod")
 

@@ -164,7 +164,7 @@ class Engine:
 
         try:
             await action(nominated())
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             log.error("PostFilter's action failed", pod=entry.pod.key, error=str(error) or repr(error))
             log.debug("Plugin failed", pod=entry.pod.key, exc_info=not isinstance(error, ApiError))
             if self.state.queue.waits(entry):

@@ -108,7 +108,7 @@ class Verdict:
             judged = nodes
             try:
                 nodes = self._reject(plugin, nodes, plugin.filter(self._pod, nodes), plugin.reports_every_reason)
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 raise PluginError("Filter", plugin, error) from error
             if nodes is not judged and not len(nodes):
                 break
@@ -127,7 +127,7 @@ class Verdict:
                     named.append((plugin, frozenset(result.names)))
                 elif result is not None and _checked_mask(result, nodes) is not None:
                     rejections.append((plugin, result))
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 raise PluginError("PreFilter", plugin, error) from error
 
         if rejections:

@@ -44,7 +44,7 @@ class GangNews:
     async def _publish(self, key: ObjectKey) -> None:
         try:
             await self._plugin.publish(key, self._members(key))
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             self._log(key, error)
             seconds = min(2 * self._retry_seconds.get(key, 0) or RETRY_SECONDS, MAX_RETRY_SECONDS)
             self._retry_seconds[key] = seconds
@@ -54,7 +54,7 @@ class GangNews:
             if self._retry_seconds.pop(key, None) and not self._retry_seconds:
                 self._logged.clear()
 
-    def _log(self, key: ObjectKey, error: Exception) -> None:
+    def _log(self, key: ObjectKey, error: BaseException) -> None:
         kind = error.status if isinstance(error, ApiError) else type(error)
         write_log = log.debug if kind in self._logged else log.warning
         self._logged.add(kind)

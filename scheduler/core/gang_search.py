@@ -308,7 +308,7 @@ class Search:
         for plugin in (each for each in post_filters if isinstance(each, WaitingPlugin)):
             try:
                 remedy = plugin.post_filter(pod, diagnosis)
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 raise PluginError("PostFilter", plugin, error) from error
             if remedy.nominated_node:
                 break
@@ -332,7 +332,7 @@ class Search:
         for plugin in self._preemptors(pod):
             try:
                 answer = plugin.propose(pod, diagnosis)
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 raise PluginError("PostFilter", plugin, error) from error
             self.plugins |= diagnosis.plugins
             if isinstance(answer, Proposal):

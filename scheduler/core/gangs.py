@@ -135,7 +135,7 @@ class Gangs:
     def _terms(self, gang: Gang) -> GangTerms | Condition:
         try:
             terms = self._plugin.terms(gang.key)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             return Condition(SCHEDULER_ERROR, str(PluginError("Gang", self._plugin, error)))
         return Condition(WAITING_FOR_GANG, terms) if isinstance(terms, str) else terms
 
@@ -241,7 +241,7 @@ class Gangs:
         nodes = NodeView(self._state.cluster).sharing(self._holds.nominees_ahead_of(pods[0]))
         try:
             return self._plugin.veto(trial.gang.key, pods, nodes)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise PluginError("Gang", self._plugin, error) from error
 
     def _place(self, trial: Trial) -> Iterator[Placement]:
@@ -308,7 +308,7 @@ class Gangs:
         disturbances = self._state.disturbances
         try:
             remedy = step.proposal.adopt({victim.uid for victim in step.proposal.victims} - step.victims.keys())
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             seconds = self._queue.backoff_seconds(step.entry.attempts)
             return Remedy(f"preemption: failed: {error!r}", retry_seconds=seconds)
         recalled_a_pod = self._state.disturbances != disturbances

@@ -17,7 +17,7 @@ def post_filter(profile: Profile, pod: Pod, diagnosis: Diagnosis) -> tuple[Remed
                 continue
             if remedy.awaits_changes:
                 awaited.append(plugin)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise PluginError("PostFilter", plugin, error) from error
         if remedy.nominated_node or remedy.action:
             return remedy, awaited

@@ -23,7 +23,7 @@ class PluginError(Exception):
     """A plugin raised, or broke its contract. It fails one pod's attempt."""
 
     def __init__(self, point: str, plugin: Plugin, cause: object) -> None:
-        if isinstance(cause, Exception) and not plugin.__module__.startswith(_BUILT_IN):
+        if isinstance(cause, BaseException) and not plugin.__module__.startswith(_BUILT_IN):
             cause = blame(cause, plugin.__module__)
         super().__init__(f'running {point} plugin "{plugin.name}": {str(cause) or repr(cause)}')
 
@@ -31,7 +31,7 @@ class PluginError(Exception):
 def _start(plugin: type[Plugin], args: Arguments, handle: Handle) -> Plugin:
     try:
         return plugin(args, handle)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise InputError(f"plugin {plugin.__name__} can't start: {blame(error, plugin.__module__)}") from error
 
 
@@ -74,7 +74,7 @@ class Profile:
         for plugin in self.pre_enqueue:
             try:
                 reason = plugin.pre_enqueue(pod)
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 raise PluginError("PreEnqueue", plugin, error) from error
             if reason is not None:
                 return plugin, reason
@@ -85,7 +85,7 @@ class Profile:
         for plugin in self.timed("Reserve", self.reserve):
             try:
                 reason = plugin.reserve(pod, node_name)
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 raise PluginError("Reserve", plugin, error) from error
             if reason is not None:
                 return reason
@@ -95,5 +95,5 @@ class Profile:
         for plugin in reversed(self.reserve):
             try:
                 plugin.unreserve(pod, node_name)
-            except Exception:
+            except (Exception, SystemExit):
                 log.exception("Unreserve failed", plugin=plugin.name, pod=pod.key)

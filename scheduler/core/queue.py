@@ -218,7 +218,7 @@ class Queue:
     def _rank(self, pod: Pod) -> tuple[Any, ...]:
         try:
             return 0, *map(_comparable, self._sort_key(pod))
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             log.error("QueueSort failed, so the pod goes last", pod=pod.key, error=repr(error))
             return (1,)
 

@@ -24,14 +24,14 @@ def score_nodes(profile: Profile, pod: Pod, nodes: NodeView) -> dict[str, Scores
         try:
             if preparer.pre_score(pod, nodes) is SKIP:
                 skipped.add(preparer)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise PluginError("PreScore", preparer, error) from error
     weighted: dict[str, Scores] = {}
     for plugin, weight in profile.timed("Score", profile.score):
         if plugin not in skipped:
             try:
                 weighted[plugin.name] = _weighted_scores(profile, plugin, weight, pod, nodes)
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 raise PluginError("Score", plugin, error) from error
     return weighted
 

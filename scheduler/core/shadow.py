@@ -137,7 +137,7 @@ class Shadow:
         for plugin in self.profile.pre_enqueue:
             try:
                 reason = plugin.pre_enqueue(pod)
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 raise PluginError("PreEnqueue", plugin, error) from error
             if reason is not None:
                 return Judgement(Result.REJECTED, reasons={plugin.name: reason})
@@ -174,7 +174,7 @@ class Shadow:
         for each in Objections(self.profile, pod, node, nominees_ahead_of(self._cluster, pod)):
             try:
                 text = f"{each.reason} ({each.detail()})" if each.detail else each.reason
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 raise PluginError("Filter", self.profile.plugins[each.plugin], error) from error
             texts.setdefault(each.plugin, {})[text] = None
         return {plugin: ", ".join(reasons) for plugin, reasons in texts.items()}

@@ -158,10 +158,9 @@ class _Function(Plugin):
             if self.takes_args:
                 return [function(pod, node, pods, args) for node, pods in pairs]
             return [function(pod, node, pods) for node, pods in pairs]
-        except (Exception, SystemExit) as raised:
-            error = raised if isinstance(raised, Exception) else RuntimeError(f"a plugin can't exit: {raised!r}")
+        except (Exception, SystemExit) as error:
             error.add_note(f"on node {nodes[len(nodes) - len(list(remaining)) - 1].name}")
-            raise error.with_traceback(raised.__traceback__) from raised.__cause__
+            raise
 
     def _wrong(self, answers: list[Any], nodes: NodeView, is_valid: Callable[[Any], bool], wanted: str) -> Exception:
         index = next(index for index, answer in enumerate(answers) if not is_valid(answer))

@@ -211,7 +211,7 @@ class Informer(Generic[K]):
 def parse_or_log(kind: Kind[Any], raw: Json) -> Any | None:
     try:
         return kind.parse(raw)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         name = "/".join(filter(None, by_name(raw["metadata"])))
         log.error("Ignoring an object that can't be read", kind=kind.kind, name=name, error=str(error))
         return None

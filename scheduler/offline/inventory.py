@@ -42,7 +42,7 @@ class Item:
             return kind.parse(self.raw)
         except ValueError as error:
             raise self.fault(error) from None
-        except (TypeError, LookupError, AttributeError) as error:
+        except (Exception, SystemExit) as error:  # `parse` may be a plugin's
             raise self.fault(f"is not shaped like a {self.kind}: {error}") from None
 
     def fault(self, cause: object, path: str = "") -> InputError:

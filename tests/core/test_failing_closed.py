@@ -50,7 +50,7 @@ def run_with_fault(cluster, point, fault):
 
 
 def raising(error):
-    def fault():
+    def fault(*_):
         raise error
 
     return fault
@@ -63,9 +63,13 @@ def assert_only_bad_failed(cluster, point):
     assert len(cluster.engine.state.cluster.residents) == 1
 
 
+raises_or_exits = pytest.mark.parametrize("error", [RuntimeError, SystemExit])
+
+
+@raises_or_exits
 @pytest.mark.parametrize("point", POINTS)
-def test_a_plugin_that_raises_fails_that_pod_alone(cluster, point):
-    run_with_fault(cluster, point, raising(RuntimeError("boom")))
+def test_a_plugin_that_raises_fails_that_pod_alone(cluster, point, error):
+    run_with_fault(cluster, point, raising(error("boom")))
     assert_only_bad_failed(cluster, point)
     assert cluster.condition("bad").message.endswith(": boom")
 
@@ -104,24 +108,27 @@ def test_an_answer_outside_the_contract_fails_that_pod_alone(cluster, point, ans
     assert_only_bad_failed(cluster, point)
 
 
-def test_a_failing_post_bind_changes_nothing(cluster):
-    run_with_fault(cluster, "post_bind", raising(RuntimeError()))
+@raises_or_exits
+def test_a_failing_post_bind_changes_nothing(cluster, error):
+    run_with_fault(cluster, "post_bind", raising(error()))
     assert not cluster.pending()
     assert len(cluster.engine.state.cluster.residents) == 2
 
 
-def test_a_failing_unreserve_stops_neither_the_others_nor_the_room_s_return(cluster):
+@raises_or_exits
+def test_a_failing_unreserve_stops_neither_the_others_nor_the_room_s_return(cluster, error):
     undone = []
     first = plugin("First", reserve=lambda *_: None, unreserve=lambda pod, _: undone.append(pod.name))
-    cluster.start(plugins=[first, plugin("Second", reserve=lambda *_: "no", unreserve=lambda *_: 1 / 0)])
+    cluster.start(plugins=[first, plugin("Second", reserve=lambda *_: "no", unreserve=raising(error()))])
     cluster.add(node("a"), pod("web"))
     cluster.settle()
     assert undone == ["web"]
     assert not cluster.engine.state.cluster.residents
 
 
-def test_a_pod_that_the_queue_sort_plugin_cannot_rank_goes_last(cluster):
-    by_rank = plugin("ByRank", sort_key=lambda pod: (pod.labels["rank"],))
+@raises_or_exits
+def test_a_pod_that_the_queue_sort_plugin_cannot_rank_goes_last(cluster, error):
+    by_rank = plugin("ByRank", sort_key=lambda pod: (pod.labels.get("rank") or raising(error())(),))
     cluster.start(with_plugins(queueSort=only("ByRank")), plugins=[by_rank])
     cluster.add(node("a"), pod("unranked"), pod("ranked", labels={"rank": "1"}))
     cluster.settle()

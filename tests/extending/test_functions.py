@@ -169,7 +169,7 @@ def test_the_helper_fails_a_test_whose_plugin_fails():
 
 
 def test_a_function_that_exits_fails_only_its_pod():
-    with pytest.raises(AssertionError, match=r"test_functions.py:\d+: .* can't exit: SystemExit\(0\) \(on node a\)"):
+    with pytest.raises(AssertionError, match=r"test_functions.py:\d+: SystemExit: 0 \(on node a\)"):
         testing.schedule(node_filter(name="Bad")(lambda pod, node: sys.exit(0)), testing.node("a"), testing.pod("p"))
 
 

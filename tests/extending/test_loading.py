@@ -35,6 +35,7 @@ def write(name, content):
         (HEAD + "class F(Plugin):\n    def filter(self): ...\n", "p.py: plugin F would never be called"),
         (HEAD + "class F(PreScorePlugin):\n    wakes_on = 'all'\n", "p.py: plugin F: wakes_on should be"),
         (HEAD + "class F(PreScorePlugin):\n    def __init__(*_): 1/0\n", "F can't start: p.py:3: ZeroDivisionError"),
+        (HEAD + "class F(PreScorePlugin):\n    def __init__(*_): raise SystemExit\n", "start: p.py:3: SystemExit"),
         (HEAD + "class F(PreScorePlugin):\n    class Args(Arguments): a_b: int\n", "[F].args.aB: is required"),
         (
             HEAD + "class F(PreScorePlugin):\n class Args(Arguments):\n  def model_post_init(*_): raise SystemExit\n",
