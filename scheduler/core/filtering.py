@@ -175,7 +175,7 @@ class Objections(Verdict):
         """A reason can come more than once for a node, as from both PreFilter and Filter."""
         for plugin, view, rejected, rejection in self._statuses:
             for index, row in zip(rejected.nonzero()[0].tolist(), view.rows[rejected].tolist(), strict=True):
-                detail = partial(rejection.detail, index) if rejection.detail else None
+                detail = partial(_detail, plugin, rejection.detail, index) if rejection.detail else None
                 yield Objection(row, plugin.name, rejection.reason, detail)
         names = " ".join(sorted({plugin.name for plugin in self._naming_plugins}))
         for row in np.setdiff1d(self._nodes.rows, self.feasible.rows).tolist():
@@ -186,6 +186,13 @@ class Objections(Verdict):
     ) -> NodeView:
         super()._reject(plugin, nodes, rejections, every_reason=True)
         return nodes
+
+
+def _detail(plugin: Plugin, detail: Callable[[int], str], index: int) -> str:
+    try:
+        return detail(index)
+    except (Exception, SystemExit) as error:
+        raise PluginError("Filter", plugin, error) from error
 
 
 def _checked_mask(rejection: Rejection, nodes: NodeView) -> Mask | None:

@@ -172,10 +172,7 @@ class Shadow:
             return {"": "the node doesn't exist"}
         texts: dict[str, dict[str, None]] = {}
         for each in Objections(self.profile, pod, node, nominees_ahead_of(self._cluster, pod)):
-            try:
-                text = f"{each.reason} ({each.detail()})" if each.detail else each.reason
-            except (Exception, SystemExit) as error:
-                raise PluginError("Filter", self.profile.plugins[each.plugin], error) from error
+            text = f"{each.reason} ({each.detail()})" if each.detail else each.reason
             texts.setdefault(each.plugin, {})[text] = None
         return {plugin: ", ".join(reasons) for plugin, reasons in texts.items()}
 

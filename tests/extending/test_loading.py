@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from e2e.builders import configuration, profile
+from e2e.builders import configuration, node, pod, profile
 from scheduler.config.documents import InputError
 from scheduler.config.load import configure
 
@@ -150,3 +150,9 @@ def test_check_warns_of_what_has_no_effect(berth):
         "berth: warning: c.yaml: profiles[0].pluginConfig[0]: has no effect, "
         "since NodeAffinity is not enabled in this profile",
     ]
+
+
+def test_explain_names_a_plugin_whose_detail_fails(berth):
+    source = HEAD + "class F(FilterPlugin):\n    def filter(*_): yield Rejection(True, 'no', detail=lambda _: 1 / 0)\n"
+    error = berth.refusal("explain", "p", "--from", [node("a"), pod("p")], "--plugin", write("p.py", source))
+    assert 'running Filter plugin "F": p.py:3: ZeroDivisionError' in error
