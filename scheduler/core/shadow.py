@@ -129,19 +129,11 @@ class Shadow:
             return Judgement(Result.UNSUPPORTED, reasons={"": pod.unsupported})
         pod = pod._replace(scheduler_name=self.profile.name)
         try:
-            return self._held_back(pod) or self._weigh(pod, node_name, upcoming)
+            if gate := self.profile.gate(pod):
+                return Judgement(Result.REJECTED, reasons={gate[0].name: gate[1]})
+            return self._weigh(pod, node_name, upcoming)
         except PluginError as error:
             return Judgement(Result.ERROR, reasons={"": str(error)})
-
-    def _held_back(self, pod: Pod) -> Judgement | None:
-        for plugin in self.profile.pre_enqueue:
-            try:
-                reason = plugin.pre_enqueue(pod)
-            except (Exception, SystemExit) as error:
-                raise PluginError("PreEnqueue", plugin, error) from error
-            if reason is not None:
-                return Judgement(Result.REJECTED, reasons={plugin.name: reason})
-        return None
 
     def _weigh(self, pod: Pod, node_name: str, upcoming: Iterable[Pod]) -> Judgement:
         # As in an attempt, a nominated node that fits is taken without a look at the others.

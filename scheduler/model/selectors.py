@@ -43,7 +43,6 @@ class Selector(frozenset[Requirement]):
         return all(requirement.matches(labels) for requirement in self)
 
 
-EVERYTHING = Selector()
 NOTHING = Selector([Requirement("", "In", frozenset())])
 
 

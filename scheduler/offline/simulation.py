@@ -130,15 +130,12 @@ class Simulation:
     def profile_of(self, pod: Pod) -> Profile:
         return self.engine.profiles[self.world.as_scheduled(pod).scheduler_name]
 
-    def gate_of(self, pod: Pod) -> str | None:
-        """Why the pod isn't even tried, if so."""
-        return next(filter(None, (each.pre_enqueue(pod) for each in self.profile_of(pod).pre_enqueue)), None)
-
     def condition_of(self, pod: Pod) -> Condition:
         """Why a pod is still pending."""
         entry = self.engine.state.queue.entries[pod.uid]
         if entry.lot and entry.lot.gated:
-            return Condition(GATED, self.gate_of(entry.pod) or "")
+            gate = self.profile_of(entry.pod).gate(entry.pod)
+            return Condition(GATED, gate[1] if gate else "")
         if pod.uid in self.engine.state.assumed or entry.status.condition is None:
             return Condition("Waiting", "a plugin holds it back after a node was chosen")
         return entry.status.condition
