@@ -11,7 +11,7 @@ from scheduler.config.load import Config
 from scheduler.core.filtering import Objection, Objections, Verdict
 from scheduler.core.profile import PluginError, Profile
 from scheduler.core.scoring import score_nodes
-from scheduler.framework import POD, Node, NodeView, ObjectKey, Pod, Requested, nearest
+from scheduler.framework import POD, GangPlugin, Node, NodeView, ObjectKey, Pod, Requested, nearest
 from scheduler.offline.inventory import Inventory
 from scheduler.offline.results import Explanation, Miss, NodeGroup, Reason, ScoredNode
 from scheduler.offline.simulate import victims_of
@@ -22,8 +22,6 @@ from scheduler.offline.trials import Trials
 from scheduler.offline.workloads import Controllers
 
 FITS, PREEMPTS, PENDING = "Fits", "Preempts", "Pending"
-# Pods that share this label are scheduled as one, so the engine has to be given them all.
-GANG_LABEL = "scheduling.x-k8s.io/pod-group"
 
 
 def explain(
@@ -40,11 +38,12 @@ def explain(
     if inventory.sources:  # a cluster's own controllers have done their part
         Controllers(snapshot).apply()
     member = subject.first(snapshot) if isinstance(subject, Subject) else _find(snapshot, subject)
+    label = _gang_label(config)
     if isinstance(subject, Subject):
         snapshot.pods.pop(member.key, None)
-        for other in subject.others(snapshot) if GANG_LABEL in member.pod.labels else ():
+        for other in subject.others(snapshot) if label in member.pod.labels else ():
             snapshot.add(other)
-    group = [member, *_gang_of(snapshot, member)]
+    group = [member, *_gang_of(snapshot, member, label)]
     chosen = {each.pod.uid for each in group}
 
     def schedules(pod: Pod) -> bool:
@@ -82,14 +81,20 @@ def _find(snapshot: Snapshot, key: ObjectKey) -> Member:
     raise InputError(f"there is no pod {name!r} in namespace {namespace}{hint if len(hint) < 200 else ''}")
 
 
-def _gang_of(snapshot: Snapshot, member: Member) -> list[Member]:
+def _gang_label(config: Config) -> str:
+    """Pods that share it are scheduled as one, so the engine has to be given them all."""
+    plugins = (plan.plugins[name][0] for plan in config.profiles for name in plan.points["gang"])
+    return next((plugin.label for plugin in plugins if issubclass(plugin, GangPlugin)), "")
+
+
+def _gang_of(snapshot: Snapshot, member: Member, label: str) -> list[Member]:
     pod = member.pod
-    if GANG_LABEL not in pod.labels:
+    if label not in pod.labels:
         return []
     return [
         each
         for each in snapshot.pods.values()
-        if (each.pod.namespace, each.pod.labels.get(GANG_LABEL)) == (pod.namespace, pod.labels[GANG_LABEL])
+        if (each.pod.namespace, each.pod.labels.get(label)) == (pod.namespace, pod.labels[label])
         and not (each.pod.node_name or each.pod.terminating or each is member)
     ]
 

@@ -7,6 +7,7 @@ import yaml
 from e2e.builders import configuration, node, pod, profile
 from scheduler.config.documents import InputError
 from scheduler.config.load import configure
+from tests.offline.objects import served
 
 HEAD = "from scheduler.framework import *\n"
 GOOD = HEAD + "@node_filter\ndef my_rule(pod, node):\n    return 'geschlossen für Umbau'\n"
@@ -156,3 +157,17 @@ def test_explain_names_a_plugin_whose_detail_fails(berth):
     source = HEAD + "class F(FilterPlugin):\n    def filter(*_): yield Rejection(True, 'no', detail=lambda _: 1 / 0)\n"
     error = berth.refusal("explain", "p", "--from", [node("a"), pod("p")], "--plugin", write("p.py", source))
     assert 'running Filter plugin "F": p.py:3: ZeroDivisionError' in error
+
+
+PAIRS = """
+class Pairs(GangPlugin):
+    label = "pair"
+    def terms(self, gang): return GangTerms(2, 0)
+    def subscribe(self, on_change): ...
+"""
+
+
+def test_explain_judges_the_whole_gang_of_a_users_plugin(berth):
+    config = configuration(profile(plugins={"multiPoint": {"disabled": [{"name": "Coscheduling"}]}}))
+    objects = [node("a"), *(served(pod(name, labels={"pair": "x"})) for name in "pq")]
+    assert berth.explain("p", objects, "--config", config, "--plugin", write("p.py", HEAD + PAIRS))["verdict"] == "Fits"
