@@ -1,14 +1,15 @@
 """Keeps a large gang from starving while small pods take each bit of room as it comes.
 
 Gangs that don't fit stand in line, by priority and age. Before any other pod is tried, room that is freed or added goes
-to the first that can use it: as a member's nomination, or toward its `min_resources`. Only one gang holds room at a
-time, so two never wait for each other, and a gang's time runs from the first room that it holds.
+to the first that can use it: as a member's nomination, as a gap that is still too small for one, or toward its
+`min_resources`. Only one gang holds room at a time, so two never wait for each other, and a gang's time runs from the
+first room that it holds.
 """
 
 import heapq
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
-from itertools import chain
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +17,8 @@ import numpy as np
 from scheduler.cache.pod_set import PodSet
 from scheduler.cache.view import NodeView, nominees_ahead_of
 from scheduler.core.filtering import Verdict
-from scheduler.core.gang_roster import Gang
+from scheduler.core.gang_gaps import Prospect, emptied, find_gaps, hosts, replace_gaps
+from scheduler.core.gang_roster import Gang, Gap
 from scheduler.core.gang_shapes import tightest
 from scheduler.core.gang_surplus import hold_surplus, release_surplus
 from scheduler.core.profile import PluginError, Profile
@@ -37,6 +39,7 @@ class Ticket(NamedTuple):
     cramped_nodes: Set[str]  # room held there would tie the gang to a domain that is too small for it
     surplus: Mapping[str, int]  # what it waits for beyond the requests of the members that it needs
     members_fit: bool
+    prospect: Prospect | None  # without one it holds no gaps
 
 
 def drop_nominations(state: State, entries: Iterable[Entry]) -> None:
@@ -60,18 +63,29 @@ class Holds:
         if (nominees := nominees_ahead_of(cluster, pod)) is None:
             return None
         own, holder = self._state.roster.gang_of.get(pod.uid), self._holder
-        uids = [each.uid for each in own.stand_ins.values()] if own else []
+        uids = [each.uid for each in own.held_by_stand_ins()] if own else []
         rank = self._line[own].rank if own in self._line else (-pod.priority, pod.created)
         if holder and rank < self._line[holder].rank:
-            uids += [*holder.waiting, *(each.uid for each in holder.stand_ins.values())]
+            uids += [*holder.waiting, *(each.uid for each in holder.held_by_stand_ins())]
         if not uids:
             return nominees
         return nominees[~np.isin(nominees.slots, [cluster.nominees.get(uid, -1) for uid in uids])] or None
 
+    def gaps_keep_out(self, pod: Pod) -> bool:
+        """For a pod that fits nowhere: whether it would but for the gaps. Then it waits, and evicts nobody."""
+        holder, cluster = self._holder, self._state.cluster
+        if not (holder and holder.gaps and (ahead := self.nominees_ahead_of(pod))):
+            return False
+        is_gap = np.isin(ahead.slots, [cluster.nominees[gap.stand_in.uid] for gap in holder.gaps.values()])
+        nodes = NodeView(cluster).named(holder.gaps).sharing(ahead[~is_gap] or None)
+        return bool(is_gap.any() and hosts(self._profiles[pod.scheduler_name], pod, nodes))
+
     def join(self, gang: Gang, ticket: Ticket, *, has_room: bool) -> float | None:
         """Puts a gang in line. Returns for how long it may keep the room that it has, if at all."""
         self._line[gang] = ticket
-        if (has_room or gang.stand_ins) and self._seconds_left(gang) > 0 and self._may_hold(gang):
+        if gang.gaps:
+            replace_gaps(self._state, gang, self._find_gaps(gang, {}))
+        if (has_room or gang.stand_ins or gang.gaps) and self._seconds_left(gang) > 0 and self._may_hold(gang):
             self._hand_to(gang)
             hold_surplus(self._state, gang, ticket.surplus, ())
             return self._seconds_left(gang)
@@ -104,6 +118,7 @@ class Holds:
                 continue
             nodes = NodeView(self._state.cluster).named(opened - self._line[gang].cramped_nodes)
             self._offer(gang, nodes)
+            self._offer_gaps(gang, nodes)
             if self._line[gang].surplus and (gang is self._holder or self._line[gang].members_fit):
                 self._hold_surplus(gang, opened)
             if gang is self._holder:
@@ -129,6 +144,29 @@ class Holds:
                 if not has_gained:
                     has_gained = True
                     self._hurry(gang)
+
+    def _offer_gaps(self, gang: Gang, nodes: NodeView) -> None:
+        ticket, ends = self._line[gang], self._clock() + OFFER_SECONDS
+        if not ticket.prospect:
+            return
+        empty = emptied(self._state, gang, nodes)
+        offered: dict[str, list[Pod]] = {node.name: [] for node in nodes}
+        for alike in ticket.members:
+            for entry in islice(gang.still_waiting(each for each in alike if not each.status.nominated_node), 1):
+                pod = entry.pod
+                for node in hosts(self._profiles[pod.scheduler_name], pod, empty.sharing(self.nominees_ahead_of(pod))):
+                    offered[node.name].append(pod)
+            if self._clock() > ends:
+                break
+        gaps = self._find_gaps(gang, offered)
+        if gaps and gang is not self._holder:
+            self._hand_to(gang)
+            self._hurry(gang)  # its trial sets the alarm for the end of the hold
+        replace_gaps(self._state, gang, gaps)
+
+    def _find_gaps(self, gang: Gang, offered: Mapping[str, Sequence[Pod]]) -> dict[str, Gap]:
+        ticket = self._line[gang]
+        return find_gaps(self._state, gang, offered, ticket.needed, ticket.prospect) if ticket.prospect else {}
 
     def _hold_surplus(self, gang: Gang, node_names: Set[str]) -> None:
         if hold_surplus(self._state, gang, self._line[gang].surplus, node_names):
@@ -171,6 +209,7 @@ class Holds:
 
     def _let_go(self, gang: Gang) -> None:
         release_surplus(self._state, gang)
+        replace_gaps(self._state, gang, {})
         if self._holder is gang:
             self._holder = None
 

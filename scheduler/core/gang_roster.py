@@ -3,10 +3,19 @@
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from scheduler.cache.cluster import Cluster
 from scheduler.core.queue import Entry, Queue
 from scheduler.framework import GangTerms, ObjectKey, Pod
+
+
+class Gap(NamedTuple):
+    """Room on a node that is held until it is enough for a member like this one."""
+
+    member: Pod
+    stand_in: Pod
+    share: float  # how much it has of the member's scarcest resource
 
 
 @dataclass(eq=False)
@@ -18,6 +27,7 @@ class Gang:
     nominated: dict[str, Entry] = field(default_factory=dict)  # those of the waiting that hold room
     placed: dict[str, Pod] = field(default_factory=dict)  # bound or assumed, and not terminating
     stand_ins: dict[str, Pod] = field(default_factory=dict)  # by node, the nominees that hold its surplus
+    gaps: dict[str, Gap] = field(default_factory=dict)  # by node
     revision: int = 0  # counts the changes in who waits, who is placed, and the terms
     stalled: bool = False  # its members are parked as one
     changed_at: float = -math.inf
@@ -36,6 +46,9 @@ class Gang:
         """By priority, and then by the age of its oldest member. The least goes first."""
         pods = [*self.placed.values(), *(entry.pod for entry in self.waiting.values())]
         return -max(pod.priority for pod in pods), min(pod.created for pod in pods)
+
+    def held_by_stand_ins(self) -> list[Pod]:
+        return [*self.stand_ins.values(), *(gap.stand_in for gap in self.gaps.values())]
 
     def still_waiting(self, members: Iterable[Entry]) -> Iterator[Entry]:
         """Those that have been neither deleted nor bound, each at the time that it is asked for."""

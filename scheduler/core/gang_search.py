@@ -65,7 +65,7 @@ class Search:
         self.no_preemption: Remedy | None = None
         self.met_a_fault = False  # which may pass without any change
         self._state, self._profiles, self._random = parts.state, parts.profiles, parts.random
-        self._nominees_ahead_of = parts.holds.nominees_ahead_of
+        self._nominees_ahead_of, self._gaps_keep_out = parts.holds.nominees_ahead_of, parts.holds.gaps_keep_out
         self._needed = needed
         self._pods = [entry.pod for entry in members]
         self._highest = max(pod.priority for pod in self._pods)
@@ -103,12 +103,11 @@ class Search:
 
     def cramped_nodes(self) -> set[str]:
         """Those whose domain is too small for the largest tie even when empty, provided that another domain is not."""
-        tie = max(shapes.affinity_ties(self._pods), key=lambda each: len(each.followers), default=None)
-        if tie is None:
+        if (tie := shapes.largest_tie(self._pods)) is None:
             return set()
         nodes = self._nodes
         codes = nodes.label_codes(tie.topology_key)
-        most = shapes.most_that_fit(tie.followers, nodes.without(nodes.residents()), self._resources, codes)
+        most = shapes.most_that_fit(tie.followers, nodes.without(nodes.residents()), self.resources, codes)
         roomy = (most[codes] >= len(tie.followers) - self._slack) & nodes.has_label(tie.topology_key)
         return {node.name for node in nodes.where(~roomy)} if roomy.any() else set()
 
@@ -117,7 +116,7 @@ class Search:
         return NodeView(self._state.cluster)
 
     @cached_property
-    def _resources(self) -> set[str]:
+    def resources(self) -> set[str]:
         names = {pod.scheduler_name for pod in self._pods}
         try:
             return set.intersection(
@@ -131,7 +130,7 @@ class Search:
         hardness: dict[Hashable, tuple[int, float]] = {}
         for pod in self._pods:
             if (shape := self._shapes[pod.uid]) not in hardness:
-                room = shapes.slots(pod, self._feasible(pod, self._nodes), self._resources)
+                room = shapes.slots(pod, self._feasible(pod, self._nodes), self.resources)
                 hardness[shape] = int(room.sum()), -shapes.size(pod, self._nodes)
                 yield
         self.order.sort(key=lambda entry: hardness[self._shapes[entry.pod.uid]])
@@ -154,12 +153,19 @@ class Search:
             return
         if not (self._room_is_coming or len(self._nodes.residents(below_priority=self._highest))):
             return
+        if not self._room_is_coming and self._waits_for_gaps:
+            return
         # Where some members can be left out, the easiest take the fewest victims.
         first = _Pass(self.order[::-1] if self._slack and self._differ else self.order, evicts=True)
         if self._could_fit(first):
             yield first._replace(stays=True)
             yield from self._fallbacks(first)
         self.no_preemption = self.no_preemption or NOT_ENOUGH
+
+    @property
+    def _waits_for_gaps(self) -> bool:
+        """Whether it may fit with no eviction once another gang's hold has ended."""
+        return any(self._gaps_keep_out(each.pod) for each in self._left_out[:1]) and self._could_fit(_Pass(self.order))
 
     def _fallbacks(self, plain: _Pass) -> Iterator[_Pass]:
         ties = list(shapes.ties_among(self._pods))
@@ -180,15 +186,15 @@ class Search:
 
     def _could_fit(self, way: _Pass) -> bool:
         nodes = self._room(way)
-        most = shapes.most_that_fit(self._pods, nodes, self._resources, np.zeros(len(nodes), np.int64))
+        most = shapes.most_that_fit(self._pods, nodes, self.resources, np.zeros(len(nodes), np.int64))
         return bool(most[0] >= self._needed)
 
     def _domains(self, tie: shapes.Tie, way: _Pass) -> list[str]:
         """Those with the resources for enough followers, the roomiest first. One is tried even so, for its count."""
         nodes, key = self._room(way), tie.topology_key
         codes = nodes.label_codes(key)
-        most = shapes.most_that_fit(tie.followers, nodes, self._resources, codes)
-        free = shapes.most_that_fit(tie.followers, nodes.as_it_is, self._resources, codes) if way.evicts else most
+        most = shapes.most_that_fit(tie.followers, nodes, self.resources, codes)
+        free = shapes.most_that_fit(tie.followers, nodes.as_it_is, self.resources, codes) if way.evicts else most
         anchor = next(entry.pod for entry in way.order if entry.pod.uid in tie.anchors)
         hosts = self._feasible(anchor._replace(affinity_terms=(), spread_constraints=()), nodes)
         hosts = hosts.where(hosts.has_label(key))

@@ -46,6 +46,10 @@ def affinity_ties(pods: Sequence[Pod]) -> Iterator[Tie]:
             yield Tie(term.topology_key, anchors, followers)
 
 
+def largest_tie(pods: Sequence[Pod]) -> Tie | None:
+    return max(affinity_ties(pods), key=lambda each: len(each.followers), default=None)
+
+
 def ties_among(pods: Sequence[Pod]) -> Iterator[Tie]:
     yield from affinity_ties(pods)
     # The first user of a claim may fix where its volume is.

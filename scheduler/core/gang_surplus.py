@@ -12,10 +12,15 @@ from scheduler.cache.view import NodeView, nominees_ahead_of
 from scheduler.core.gang_roster import Gang
 from scheduler.core.gang_shapes import free
 from scheduler.core.state import State
-from scheduler.model.pod import parse_pod
+from scheduler.model.pod import Pod, parse_pod
 from scheduler.model.resources import Requests
 
 _BLANK = parse_pod({"metadata": {"uid": "", "name": ""}, "spec": {}})
+
+
+def stand_in(uid: str, node_name: str, priority: int, asks: dict[str, int]) -> Pod:
+    pod = _BLANK._replace(uid=uid, node_name=node_name, priority=priority)
+    return pod._replace(requests=Requests(asks, {}, {}), charges=dict(asks.items()))
 
 
 def hold_surplus(state: State, gang: Gang, surplus: Mapping[str, int], node_names: Iterable[str]) -> bool:
@@ -24,8 +29,7 @@ def hold_surplus(state: State, gang: Gang, surplus: Mapping[str, int], node_name
     for pod in before.values():
         cluster.remove_nominee(pod.uid)
     priorities = [entry.pod.priority for entry in gang.waiting.values()]
-    blank = _BLANK._replace(priority=max(priorities))
-    least = blank._replace(priority=min(priorities))  # so that every member's nomination counts
+    least = _BLANK._replace(priority=min(priorities))  # so that every member's nomination counts
     nodes = NodeView(cluster).named([*before, *node_names] if surplus else ())
     nodes = nodes.where(~nodes.cordoned).sharing(nominees_ahead_of(cluster, least))
     order = np.argsort(~nodes.has_name(before), kind="stable")
@@ -36,10 +40,9 @@ def hold_surplus(state: State, gang: Gang, surplus: Mapping[str, int], node_name
             share = shares.setdefault(nodes[index].name, {})[resource] = min(int(room[index]), left)
             if not (left := left - share):
                 break
-    gang.stand_ins = {}
+    gang.stand_ins, highest = {}, max(priorities)
     for name, asks in shares.items():
-        pod = blank._replace(uid=f"{gang.name}/{name}", node_name=name, requests=Requests(asks, {}, {}))
-        gang.stand_ins[name] = pod = pod._replace(charges=dict(asks.items()))
+        gang.stand_ins[name] = pod = stand_in(f"{gang.name}/{name}", name, highest, asks)
         cluster.set_nominee(pod, name)
     if any(gang.stand_ins.get(name) != pod for name, pod in before.items()):
         state.queue.wake(Change.POD_REMOVED)

@@ -2,7 +2,12 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
+import numpy as np
+
+from scheduler.cache.view import NodeView
+from scheduler.core import gang_shapes as shapes
 from scheduler.core.cycle import Parts
+from scheduler.core.gang_gaps import Prospect, emptied, most_alike
 from scheduler.core.gang_roster import Gang
 from scheduler.core.gang_search import Search
 from scheduler.core.queue import Entry
@@ -18,7 +23,8 @@ class Trial:
         self.started_at = parts.clock()
         self.stands = True  # until a change between two slices spoils it
         self.judged_at = parts.state.disturbances  # the draft takes account of so many
-        self._state = parts.state
+        self.prospect: Prospect | None = None
+        self._state, self._profiles = parts.state, parts.profiles
         self._pods = [entry.pod for entry in members]  # each as it was at the start
         self._began_at = parts.state.disturbances, gang.revision
         self._progress = self._run()
@@ -60,7 +66,30 @@ class Trial:
 
     def _run(self) -> Iterator[None]:
         yield from self.search.run(list(self.gang.placed.values()))
+        if not len(self.search.draft) and self.terms.hold_seconds > 0:
+            yield from self._foresee()
         # A change on any node can spoil a step, as when a pod arrives that repels members from its zone.
         if self._state.disturbances != self.judged_at:
             self.judged_at = self._state.disturbances
             self.stands = yield from self.search.draft.replay(self.search.still_fits)
+
+    def _foresee(self) -> Iterator[None]:
+        """Finds its prospect, unless waiting for pods to end is seen to be of no use."""
+        resources, most = self.search.resources, 0
+        for alike in self.search.by_shape():
+            pod = alike[0].pod
+            most += min(len(alike), most_alike(self._profiles[pod.scheduler_name], pod, self._emptied(), resources))
+            yield
+        nodes, tie = self._emptied(), shapes.largest_tie(self._pods)
+        if min(most, *shapes.most_that_fit(self._pods, nodes, resources, np.zeros(len(nodes), np.int64))) < self.needed:
+            return
+        if tie:
+            by_domain = shapes.most_that_fit(tie.followers, nodes, resources, nodes.label_codes(tie.topology_key))
+            if by_domain[1:].max(initial=0) < len(tie.followers) - (len(self.members) - self.needed):
+                return
+        nodes = nodes.where(~nodes.cordoned)
+        if all(shapes.free(nodes, name).sum(dtype=np.float64) >= amount for name, amount in self.surplus(()).items()):
+            self.prospect = Prospect(resources, tie.topology_key if tie else "")
+
+    def _emptied(self) -> NodeView:
+        return emptied(self._state, self.gang, NodeView(self._state.cluster))

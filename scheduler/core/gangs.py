@@ -102,7 +102,7 @@ class Gangs:
         elif (until := self._not_before(gang, members)) > self._clock():
             for member in members:
                 self._queue.postpone(member, until)
-        elif (seconds := gang.turn_at - self._clock()) > 0 and not (gang.nominated or gang.stand_ins):
+        elif (seconds := gang.turn_at - self._clock()) > 0 and not (gang.nominated or gang.stand_ins or gang.gaps):
             self._park(members, set(), seconds)  # room that it comes to hold meanwhile ends this wait
         else:
             self._begin(gang, terms, members)
@@ -323,7 +323,9 @@ class Gangs:
         gang.turn_at = self._last_turn_at = max(self._last_turn_at, trial.started_at) + turn_seconds
         surplus = trial.surplus(entry.pod for entry in search.order[: trial.needed])
         seconds, cramped = trial.terms.hold_seconds, search.cramped_nodes()
-        ticket = Ticket(gang.rank, search.by_shape(), trial.needed, seconds, cramped, surplus, members_fit)
+        ticket = Ticket(
+            gang.rank, search.by_shape(), trial.needed, seconds, cramped, surplus, members_fit, trial.prospect
+        )
         hold_seconds = self._holds.join(gang, ticket, has_room=bool(search.stayers))
         if no_preemption and no_preemption.message:
             condition = condition._replace(message=f"{condition.message}. {no_preemption.message}")

@@ -115,6 +115,8 @@ class Story:
             self.random.choice(moves)()
             self.cluster.advance(self.random.choice([0, 0.001, 0.05, 1, 4]))
             assert min(self.free().values(), default=0) >= 0
+            holders = [gang for gang in self.cluster.engine.state.roster.gangs.values() if gang.gaps]
+            assert len(holders) <= 1 and all(len(gang.gaps) <= self.groups[gang.key[1]][0] for gang in holders)
         self.cluster.release()
         self.calm_down()
 
@@ -176,6 +178,7 @@ def test_no_deadlock_and_no_gang_waits_while_there_is_room(cluster, monkeypatch,
     story = Story(cluster, seed, faults=faults, unlike=unlike)
     story.run()
     story.check()
+    assert not cluster.engine.state.cluster.nominees
     story.drain()
 
 
