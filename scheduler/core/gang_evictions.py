@@ -8,6 +8,7 @@ import math
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Collection, Iterator, Set
 from dataclasses import dataclass, field
+from functools import partial
 
 from scheduler.cache.view import NodeView
 from scheduler.core.cycle import FollowUp, Parts
@@ -19,14 +20,17 @@ from scheduler.core.gang_shapes import free, shape_of
 from scheduler.core.profile import PluginError
 from scheduler.core.queue import Entry
 from scheduler.framework import HOSTNAME, Pod
+from scheduler.model.selectors import Selector
 
 
 @dataclass(eq=False)
 class _Plan:
+    demand: object = None  # what the gang needed when the plan was made
     under_way: dict[Entry, object] = field(default_factory=dict)  # each member's latest action
     places: dict[str, str] = field(default_factory=dict)  # each member's node, by UID
     pods_on: dict[str, list[Pod]] = field(default_factory=dict)  # the members and stand-ins, by node
     victims: set[str] = field(default_factory=set)
+    attractors: dict[str, Pod] = field(default_factory=dict)  # by UID, the residents that members may have to follow
     keys: set[str] = field(default_factory=set)  # the topology keys by which other pods can keep a member out
     # Members can rest on each other, so a plan is judged only once they are all nominated.
     unnominated: set[str] = field(default_factory=set)
@@ -38,21 +42,27 @@ class Evictions:
         self._state, self._profiles, self._holds = parts.state, parts.profiles, parts.holds
         self._plans: dict[Gang, _Plan] = {}
 
-    def watch(self, gang: Gang, steps: Collection[Step]) -> None:
+    def watch(self, gang: Gang, steps: Collection[Step], demand: object) -> None:
         """Takes a gang's latest plan. The actions of the one before may still be under way."""
         earlier = self._plans.get(gang, _Plan())
-        plan = self._plans[gang] = _Plan(earlier.under_way, pods_on=defaultdict(list))
+        plan = self._plans[gang] = _Plan(demand, earlier.under_way, pods_on=defaultdict(list))
         for step in steps:
             plan.places[step.entry.pod.uid] = step.node_name
             plan.pods_on[step.node_name].append(step.entry.pod)
             plan.victims.update(step.victims)
             plan.keys.update(_repelling_keys(step.entry.pod))
         plan.unnominated.update(plan.places)
+        plan.attractors = {pod.uid: pod for pod in self._attractors(steps) if pod.uid not in plan.victims}
         for node_name, pod in gang.stand_ins.items():
             plan.pods_on[node_name].append(pod)
 
     def is_watching(self, gang: Gang) -> bool:
         return gang in self._plans
+
+    def check(self, gang: Gang, demand: object) -> None:
+        """For a gang that is being watched."""
+        if demand != self._plans[gang].demand:
+            self.stop(gang)
 
     def follow_up(self, gang: Gang, entry: Entry, action: Callable[[Awaitable[bool]], Awaitable[None]]) -> FollowUp:
         under_way = self._plans[gang].under_way
@@ -85,6 +95,8 @@ class Evictions:
                     plan.unnominated.discard(uid)
                 elif uid not in plan.unnominated or uid not in gang.waiting:
                     self.stop(gang)
+            elif uid in plan.attractors and (pod is None or pod.labels != plan.attractors[uid].labels):
+                self.stop(gang)
             elif pod and uid not in plan.victims:
                 self.review(gang, pod.node_name, plan.keys.union(_repelling_keys(pod)))
 
@@ -115,6 +127,13 @@ class Evictions:
             drop_nominations(self._state, evicting)
             self._state.queue.activate(evicting[0])
 
+    def _attractors(self, steps: Collection[Step]) -> Iterator[Pod]:
+        cluster, terms = self._state.cluster, {term for step in steps for term in step.entry.pod.affinity_terms}
+        for selector in {term.selector for term in terms if term.required and term.attracts}:
+            residents = NodeView(cluster).residents()
+            matches = cluster.pods.function((_is_selected, selector), partial(_is_selected, selector))
+            yield from residents[residents.evaluate(matches) != 0]
+
     def _samples(self, plan: _Plan, node_name: str, keys: Collection[str]) -> Iterator[tuple[Pod, str]]:
         """A pod bars a whole domain or none of it, so one member of each shape there answers for the others."""
         nodes = NodeView(self._state.cluster)
@@ -136,6 +155,10 @@ class Evictions:
             return bool(len(node) and Verdict(self._profiles[pod.scheduler_name], pod, node).feasible)
         except PluginError:
             return False
+
+
+def _is_selected(selector: Selector, pod: Pod) -> int:
+    return selector.matches(pod.labels)
 
 
 def _repelling_keys(pod: Pod) -> set[str]:

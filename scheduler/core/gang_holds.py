@@ -172,6 +172,8 @@ class Holds:
         if hold_surplus(self._state, gang, self._line[gang].surplus, node_names):
             self._hand_to(gang)
             self._hurry(gang)
+            for name in node_names & gang.stand_ins.keys():  # a lesser gang may be evicting to use that room
+                self._state.roster.note(gang.stand_ins[name].uid)
 
     def _hurry(self, gang: Gang) -> None:
         """With the room that was free before, the whole gang may fit now. A postponed one has its trial coming."""

@@ -1,7 +1,7 @@
 """Which pods are in which gang, kept in step with the cache and the queue."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -59,6 +59,10 @@ class Gang:
         if len(self.placed) >= terms.min_members or not terms.succeeded:
             return terms.min_members - len(self.placed)
         return terms.min_members - len(self.placed.keys() | terms.succeeded)
+
+    def demand(self, terms: GangTerms) -> tuple[int, Mapping[str, int]]:
+        """A search or a plan of evictions is good only while this stays the same."""
+        return self.needs(terms), terms.min_resources
 
 
 class Roster:

@@ -17,7 +17,7 @@ from scheduler.framework import GangTerms, Pod
 class Trial:
     def __init__(self, parts: Parts, gang: Gang, terms: GangTerms, members: Sequence[Entry]) -> None:
         self.gang, self.terms, self.members = gang, terms, members
-        self.needed = gang.needs(terms)
+        self.needed, self.demand = gang.needs(terms), gang.demand(terms)
         self.has_started = self.needed < terms.min_members
         self.search = Search(parts, members, self.needed)
         self.started_at = parts.clock()
@@ -48,7 +48,7 @@ class Trial:
         """Lays the draft, unless the gang has changed."""
         self.stands = (
             terms is not None
-            and self.gang.needs(terms) == self.needed
+            and self.gang.demand(terms) == self.demand
             and all(map(self._is_unchanged, self.members, self._pods))
             and self.search.draft.lay(self.search.still_fits)
         )

@@ -23,7 +23,7 @@ from scheduler.core.outcomes import SCHEDULER_ERROR, UNSCHEDULABLE
 from scheduler.core.profile import PluginError
 from scheduler.core.queue import Entry
 from scheduler.core.state import Placement
-from scheduler.framework import GangPlugin, GangTerms, Plugin, Remedy
+from scheduler.framework import GangPlugin, GangTerms, ObjectKey, Plugin, Remedy
 from scheduler.model.pod import Condition, Pod
 
 # The reason for a wait that no new node could end, so that autoscalers leave it alone.
@@ -59,7 +59,7 @@ class Gangs:
             state.roster.label = self.plugin.label
             state.roster.profiles = frozenset(name for name, profile in profiles.items() if profile.gang)
             state.roster.on_pod = self._note
-            self.plugin.subscribe(state.roster.note_terms)
+            self.plugin.subscribe(self._note_terms)
 
     @property
     def _plugin(self) -> GangPlugin:
@@ -129,6 +129,17 @@ class Gangs:
         if former_gang and not former_gang.waiting:
             self._holds.leave(former_gang)
         self._evictions.note(uid)
+        self._check_plan(former_gang)
+        self._check_plan(self._state.roster.gang_of.get(uid))
+
+    def _note_terms(self, key: ObjectKey) -> None:
+        self._state.roster.note_terms(key)
+        self._check_plan(self._state.roster.gangs.get(key))
+
+    def _check_plan(self, gang: Gang | None) -> None:
+        if gang and self._evictions.is_watching(gang):
+            terms = self._terms(gang)
+            self._evictions.check(gang, gang.demand(terms) if isinstance(terms, GangTerms) else None)
 
     # Before a trial
 
@@ -277,7 +288,7 @@ class Gangs:
     def _preempt(self, trial: Trial, steps: Mapping[str, Step]) -> Iterator[FollowUp | None]:
         """Nominates every member of the draft, so that the room which needs no victims is still there afterwards."""
         gang, state, evictions = trial.gang, self._state, self._evictions
-        evictions.watch(gang, steps.values())
+        evictions.watch(gang, steps.values(), trial.demand)
         follow_ups: list[FollowUp] = []
         alarms: list[float | None] = []
         condition = None

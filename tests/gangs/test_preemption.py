@@ -197,6 +197,43 @@ def test_unsent_evictions_stop_at_once_when_a_node_of_the_plan_goes(cluster, abo
     assert not evicted_after(cluster)
 
 
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda cluster: cluster.delete("g", kind="PodGroup"),
+        lambda cluster: cluster.update(pod_group("g", 5)),
+        lambda cluster: cluster.update(pod_group("g", 2)),
+        lambda cluster: cluster.delete("running"),
+    ],
+    ids=["group deleted", "minMember raised", "minMember lowered", "running member lost"],
+)
+def test_unsent_evictions_stop_at_once_when_the_gang_s_needs_change(cluster, about_to_evict, change):
+    cluster.add(member("running", "g", cpu="0", node="tiny", priority=MID))
+    about_to_evict(minMember=4)
+    cluster.engine.may_schedule.clear()  # as if other pods were ahead in the queue
+    change(cluster)
+    assert not evicted_after(cluster)
+
+
+def test_unsent_evictions_stop_when_min_resources_are_raised(cluster, about_to_evict):
+    about_to_evict()
+    cluster.update(pod_group("g", 3, minResources={"cpu": "17"}))
+    assert not evicted_after(cluster)
+
+
+def test_unsent_evictions_stop_when_the_pod_that_the_gang_follows_goes(cluster):
+    cluster.start(plugins=[plugin("Slow", reserve=lambda *_: cluster.spend(0.05))])
+    cluster.add(*(node(name, labels={ZONE: "z"}) for name in "abc"), running("db", "c", HIGH, 4, labels=WEB))
+    cluster.add(running("x", "a", LOW, 4), running("y", "b", LOW, 4))
+    cluster.hold("patch")
+    cluster.add(*gang("g", 2, cpu="4", priority=MID, affinity=pod_affinity(pod_term(WEB, ZONE))))
+    while len(cluster.requests("patch")) < 2:
+        cluster.advance(0.01)
+    cluster.engine.may_schedule.clear()
+    cluster.delete("db")
+    assert not evicted_after(cluster)
+
+
 def test_pod_that_fits_beside_the_plan_stops_no_eviction(cluster, about_to_evict):
     about_to_evict()
     assert evicted_after(cluster, pod("modest", cpu="1", node="c", scheduler="other")) == {"x", "y"}
@@ -206,6 +243,23 @@ def test_pod_that_fits_beside_the_plan_stops_no_eviction(cluster, about_to_evict
 def test_unsent_evictions_stop_when_a_pod_takes_the_min_resources(cluster, about_to_evict):
     about_to_evict(minResources={"cpu": "16"})
     assert not evicted_after(cluster, pod("thief", cpu="1", priority=HIGH, node="tiny", scheduler="other"))
+
+
+def test_unsent_evictions_stop_when_a_higher_gang_holds_the_room_for_its_min_resources(cluster):
+    cluster.add(*nodes("abc"), running("x", "a", LOW, 4), running("y", "b", LOW, 4), running("z", "c", HIGH, 2))
+    cluster.add(*gang("high", 1, cpu="0", priority=HIGH, spec={"minResources": {"cpu": "99"}}))
+    cluster.advance(2)
+    cluster.add(node("tiny", cpu="1"))
+    assert held(cluster, "high") == ["tiny"]
+    cluster.hold("patch")
+    cluster.add(*gang("g", 5, cpu="2", priority=MID))
+    cluster.settle()
+    assert len(cluster.requests("patch")) >= 2
+    cluster.engine.may_schedule.clear()
+    cluster.delete("z")
+    cluster.settle()
+    cluster.engine._holds.offer_room()
+    assert not evicted_after(cluster)
 
 
 def test_gang_keeps_its_min_resources_while_its_victims_leave(cluster, about_to_evict):
