@@ -7,7 +7,6 @@ from typing import BinaryIO
 
 from scheduler.config.documents import InputError, read_manifests
 from scheduler.offline.inventory import Inventory
-from scheduler.offline.plain_yaml import read_plain_yaml
 
 STANDARD_INPUT = "-"
 MAX_FILE_BYTES = 2**32
@@ -46,7 +45,7 @@ def _read_file(path: str, inventory: Inventory, *, in_folder: bool) -> None:
                 data = _limited(file, source, os.fstat(file.fileno()).st_size)
     except OSError as error:
         raise InputError(f"{source}: {error.strerror}") from None
-    documents = read_plain_yaml(data) or read_manifests(data, source)
+    documents = read_manifests(data, source)
     if not (documents or in_folder):
         # What a failed `helm template` or `kubectl get` leaves behind must not pass for "everything fits".
         raise InputError(f"{source}: holds no objects")
