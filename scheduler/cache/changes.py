@@ -39,7 +39,7 @@ def node_change(old: Node, new: Node) -> Change:
 
 
 def pod_change(old: Pod, new: Pod) -> Change:
-    if old.node_name != new.node_name:
+    if old.node_name != new.node_name or old.priority != new.priority:  # only a gang's stand-in changes its priority
         return Change.POD_REMOVED | Change.POD_ADDED
     return _where(
         (Change.POD_LABELS, old.labels != new.labels),

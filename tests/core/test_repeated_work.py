@@ -1,5 +1,8 @@
 """What is kept from one attempt for the next equals what would be worked out afresh."""
 
+from contextlib import closing
+from random import Random
+
 import numpy as np
 import pytest
 
@@ -13,6 +16,10 @@ from tests.cache.test_against_scratch import from_scratch
 from tests.calls import calls_in_scheduler
 from tests.churn import Churn
 from tests.generators import Dice
+from tests.harness import Cluster
+from tests.objects import name_of
+from tests.preemption.pods import configured
+from tests.preemption.test_properties import preemptor, scene
 from tests.sample_plugins import plugin
 
 
@@ -25,16 +32,71 @@ def judgement(profile, pod, cache):
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_a_judgement_equals_that_of_a_new_profile_on_a_new_cache(cluster, seed):
+def test_a_judgement_equals_that_of_a_new_profile_on_a_new_cache(cluster, seed, monkeypatch):
+    if seed % 2:  # so few that they are dropped in the middle of a judgement
+        monkeypatch.setattr("scheduler.cache.derived.MAX_KEPT", 4 * seed)
     dice, seasoned, cache = Dice(seed), cluster.profile(), cluster.engine.state.cluster
     churn = Churn(cluster, dice, scheduler="other")
     pods = [parse_pod(dice.pod("new") | {"metadata": {"name": "new", "uid": "new"}}) for _ in range(4)]
-    for _ in range(40):
+    for step in range(40):
         churn.step()
         cluster.settle()
+        if step % 8 == 7:
+            cache.sweep()
         for new in dice.sample(pods, 3):
             expected = judgement(cluster.profile(), new, from_scratch(cluster))
             assert [judgement(seasoned, new, cache) for _ in range(2)] == [expected] * 2
+
+
+def course_of_replicas(seed, *, shares_verdicts):
+    """Two sets of replicas try to preempt, while the pods in their way come to an end one by one."""
+    random, course = Random(seed), []
+    nodes, residents, budgets = scene(random)
+    replicas = [preemptor(Random(f"{seed} {name[0]}"), name) for name in ("a1", "a2", "a3", "b1", "b2", "b3")]
+    with closing(Cluster()) as cluster:
+        cluster.start(configured(budgetPolicy=random.choice(["BestEffort", "Strict"])))
+        if not shares_verdicts:
+            cluster.engine.profiles["berth"].refusals = None
+        cluster.add(*nodes, *residents, *budgets, *replicas)
+        for leaving in random.sample(residents, 2):
+            cluster.advance(11)
+            cluster.finish_deletions()
+            if cluster.get(name_of(leaving)):
+                cluster.delete(leaving)
+            cluster.advance(11)
+            waiting = {name: (cluster.condition(name), cluster.nomination(name)) for name in cluster.pending()}
+            course.append((waiting, cluster.placements(), cluster.terminating()))
+    return course
+
+
+def test_replicas_preempt_and_wait_as_if_each_were_judged_by_itself():
+    for seed in range(25):
+        assert course_of_replicas(seed, shares_verdicts=True) == course_of_replicas(seed, shares_verdicts=False), seed
+
+
+def test_a_refusal_ends_with_a_change_to_an_object_that_is_neither_node_nor_pod(cluster):
+    term = pod_term({"app": "db"}, ZONE) | {"namespaceSelector": {"matchLabels": {"team": "x"}}}
+    namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "default"}}
+    cluster.add(namespace | {"metadata": {"name": "default", "labels": {"team": "x"}}}, node("a", labels={ZONE: "z"}))
+    cluster.add(pod("db", node="a", labels={"app": "db"}), pod("new", affinity=pod_anti_affinity(term)))
+    cluster.settle()
+    assert cluster.pending() == {"new"}
+    cluster.update(namespace)
+    cluster.settle()
+    assert not cluster.pending()
+
+
+def test_a_nominee_whose_priority_changes_hides_no_victim(cluster):
+    """The stand-in for a gang's gap keeps its UID when the gap passes to a member of another priority."""
+    cluster.add(node("a", cpu="1"), pod("victim", cpu="1", node="a", priority=1))
+    cluster.settle()
+    cache, held = cluster.engine.state.cluster, parse_pod(pod("held") | {"metadata": {"name": "held", "uid": "held"}})
+    for priority in (9, 1):
+        cache.set_nominee(held._replace(priority=priority), "a")
+    cache.remove_nominee("held")
+    cluster.add(pod("new", cpu="1", priority=5))
+    cluster.settle()
+    assert cluster.terminating() == {"victim"}
 
 
 @pytest.mark.parametrize("strategy", ["LeastAllocated", "MostAllocated", "RequestedToCapacityRatio"])
