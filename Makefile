@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: help demo cluster test chaos churn collisions lint bench chart idle-gpus parity e2e-kind image manifest
+.PHONY: help demo cluster test chaos churn collisions lint bench chart scale idle-gpus parity e2e-kind image manifest
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "make %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -37,6 +37,9 @@ bench: $(INSTALLED) ## Race Berth against kube-scheduler (ARGS=--help lists the 
 
 chart: $(INSTALLED) ## Draw docs/performance.svg and print table rows (ARGS="FILE...", from bench's --output)
 	@$(BIN)/python -m e2e.bench.chart $(ARGS)
+
+scale: $(INSTALLED) ## Time the core, explain and simulate at full scale, with no cluster
+	@$(BIN)/python -m e2e.bench.offline_scale $(ARGS)
 
 idle-gpus: $(INSTALLED) ## Count the GPUs that each scheduler leaves idle on a trace (ARGS="--trace FOLDER")
 	@$(BIN)/python -m e2e.bench.idle_gpus $(ARGS)

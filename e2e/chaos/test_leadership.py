@@ -24,6 +24,7 @@ def pair(plane, start):
         leader = start(lease=lease)
         standby = start(lease=lease, kubeconfig=plane.scheduler_kubeconfig)
         assert (leads(leader), leads(standby)) == (True, False)
+        assert "Standing by" in standby.log()
         return leader, standby
 
     return start_pair

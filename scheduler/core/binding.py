@@ -59,7 +59,7 @@ class Binder:
             self._on_progress()
 
     async def _complete(self, placement: Placement) -> None:
-        self._step_aside(placement)
+        self._step_aside(placement)  # the engine sees this only if a plugin really waits
         if refusal := await self._prepare(placement):
             self._outcomes.abandon(placement, refusal)
             return

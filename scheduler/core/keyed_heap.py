@@ -37,6 +37,10 @@ class KeyedHeap(Generic[R]):
             heapq.heappop(self._heap)
         return self._heap[0][0] if self._heap else None
 
+    def peek(self) -> str:
+        self.least_rank()
+        return self._heap[0][2]
+
     def pop(self) -> str:
         self.least_rank()
         key = heapq.heappop(self._heap)[2]

@@ -1,12 +1,13 @@
 """The pods that wait for a decision.
 
-    add --> active --pop--> in flight --park---> parked --wake--> resting --backoff over--> active
+    add --> active --pop--> in flight --park---> parked --wake--> resting --backoff over--> rested
                                       --retry--> serving a full backoff ----------------> active
 
 A woken pod rests until its backoff is over, unless the scheduler has nothing else to do: then it goes early, at a
 bounded rate, so that a few waiting pods bind at once and thousands can't keep a core busy. Pods whose backoffs end in
 the same second go in the queue's order. A pod also rests for as long as those of higher priority that were woken before
-it or with it, or it would take the room that they were woken for.
+it or with it, or it would take the room that they were woken for. Rested and active pods of one priority take
+turns, or thousands of old pods that keep failing would keep every new one waiting.
 """
 
 import math
@@ -86,6 +87,8 @@ class Queue:
         self._on_work = on_work
         self.entries: dict[str, Entry] = {}
         self._active: KeyedHeap[tuple[Any, ...]] = KeyedHeap()
+        self._rested: KeyedHeap[tuple[Any, ...]] = KeyedHeap()
+        self._rested_went_last = False
         self._resting: KeyedHeap[tuple[float, tuple[Any, ...]]] = KeyedHeap()
         self._timed: KeyedHeap[float] = KeyedHeap()  # full backoffs, and alarms of parked pods
         self._lots: dict[tuple[frozenset[Plugin], bool], _Lot] = {}
@@ -102,7 +105,7 @@ class Queue:
         changed, entry.pod = not pod.asks_the_same_as(entry.pod), pod
         if changed and entry.lot:
             self.wake_entry(entry)
-        elif changed and pod.uid in self._active:
+        elif changed and (pod.uid in self._active or pod.uid in self._rested):
             self.activate(entry)
         return entry
 
@@ -114,26 +117,36 @@ class Queue:
         """The next pod to try. It stays in flight until it is parked, retried or removed."""
         now = self._clock()
         while (rested := self._resting.least_rank()) and rested[0] <= now:
-            self.activate(self.entries[self._resting.pop()])
+            uid = self._resting.pop()
+            self._rested.push(uid, self._rank(self.entries[uid].pod))
         while (due := self._timed.least_rank()) is not None and due <= now:
             self.activate(self.entries[self._timed.pop()])
-        if self._active:
-            return self.entries[self._active.pop()]
+        if self.backlog:
+            self._rested_went_last = self._rested_goes_next()
+            return self.entries[(self._rested if self._rested_went_last else self._active).pop()]
         if self._resting and now >= self._next_early_retry:
             self._next_early_retry = now + EARLY_RETRY_INTERVAL_SECONDS
             return self.entries[self._resting.pop()]
         return None
 
+    def _rested_goes_next(self) -> bool:
+        rested, active = self._rested.least_rank(), self._active.least_rank()
+        if rested is None or active is None:
+            return active is None
+        pod, rival = (self.entries[heap.peek()].pod for heap in (self._rested, self._active))
+        gives_way = self._rested_went_last and pod.priority == rival.priority and not pod.nominated_node
+        return rested <= active and not gives_way
+
     def next_due(self) -> float:
         """When `pop` will next have a pod, if nothing changes."""
-        if self._active:
+        if self.backlog:
             return -math.inf
         rested, due = self._resting.least_rank(), self._timed.least_rank()
         return min(min(self._next_early_retry, rested[0]) if rested else math.inf, math.inf if due is None else due)
 
     @property
     def backlog(self) -> int:
-        return len(self._active)
+        return len(self._active) + len(self._rested)
 
     def waits(self, entry: Entry) -> bool:
         """Whether the pod has been tried, and only waits for a change or for its backoff."""
@@ -205,7 +218,7 @@ class Queue:
             parked[lot.gated] += len(lot.entries)
             alarms += sum(uid in self._timed for uid in lot.entries) if self._timed else 0
         backoff = len(self._resting) + len(self._timed) - alarms
-        return {"active": len(self._active), "backoff": backoff, "unschedulable": parked[False], "gated": parked[True]}
+        return {"active": self.backlog, "backoff": backoff, "unschedulable": parked[False], "gated": parked[True]}
 
     def longest_wait_seconds(self) -> float:
         now = self._clock()
@@ -232,7 +245,7 @@ class Queue:
     def take(self, entry: Entry) -> None:
         """Puts a pod in flight, wherever it waits."""
         uid, lot, entry.lot = entry.pod.uid, entry.lot, None
-        for heap in (self._active, self._resting, self._timed):
+        for heap in (self._active, self._rested, self._resting, self._timed):
             heap.discard(uid)
         if lot:
             del lot.entries[uid]

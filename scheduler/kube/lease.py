@@ -40,6 +40,7 @@ class Lease:
         self._path = f"{self._collection}/{settings.resource_name}"
         self._seen: dict[str, Any] | None = None
         self._seen_at = 0.0
+        self._last_rival = ""
         self._expiry: asyncio.TimerHandle | None = None
         self.failure = ""  # of the last try
         self.held = False
@@ -110,6 +111,9 @@ class Lease:
         if self._seen and self._holder(self._seen) not in ("", self._identity):
             duration = self._seen["spec"].get("leaseDurationSeconds") or self._settings.lease_duration
             if time.monotonic() - self._seen_at < duration:
+                if (leader := self._holder(self._seen)) != self._last_rival:
+                    self._last_rival = leader
+                    log.info("Standing by", leader=leader)
                 return False
         now, spec = micro_time(time.time()), dict(lease["spec"]) if lease else {}
         if spec.get("holderIdentity") != self._identity:

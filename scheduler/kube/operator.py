@@ -15,7 +15,7 @@ from kopf._core.reactor.inventory import ResourceMemories, ResourceMemory  # an 
 
 from scheduler.core.engine import Engine
 from scheduler.core.waiting import is_set_within
-from scheduler.framework import POD, ApiError, Json
+from scheduler.framework import POD, ApiError
 from scheduler.kube.answers import failure_of
 from scheduler.kube.client import CONNECT_SECONDS, GRACE_SECONDS, PAGE_SIZE, WATCH_SECONDS, Client
 from scheduler.kube.freshness import Freshness
@@ -109,10 +109,12 @@ class Operator:
 
         return registry
 
-    def _deliver(self, raw: Json) -> None:
+    def _deliver(self, raw: Any) -> None:
         uid = raw["metadata"]["uid"]
         if uid in self.pods.uids and (pod := parse_or_log(POD, raw)):
             self._state.set_pending(self._pinned.holding_room(pod))
+        # kopf leaves each pod in a reference cycle, for the garbage collector to walk.
+        raw["spec"] = raw["status"] = raw["metadata"]["managedFields"] = None
         self._last_active = time.monotonic()
         if self.pods.undelivered == {uid}:
             self._progress.set()

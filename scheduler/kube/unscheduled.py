@@ -50,10 +50,7 @@ class Unscheduled:
         page = object_in(await response.read())
         if "continue" not in response.url.query:
             self._unlisted, self.undelivered, self.overtaken = set(self.uids), set(), set()
-        listed = set()
-        for item in page.get("items") or ():
-            listed.add(item["metadata"]["uid"])
-            item["metadata"].pop("managedFields", None)  # half of a pod, and kopf leaves pods to the garbage collector
+        listed = {item["metadata"]["uid"] for item in page.get("items") or ()}
         self.uids |= listed
         self.undelivered |= listed
         self._unlisted -= listed

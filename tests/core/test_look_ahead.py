@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from e2e.builders import configuration, node, pod, pod_affinity, pod_anti_affinity, pod_term, taint
-from scheduler.core.engine import LOOK_AHEAD
+from scheduler.core.engine import LOOK_AHEAD, TURN_SECONDS
 from tests.sample_plugins import plugin
 
 
@@ -35,6 +35,17 @@ def test_only_an_urgent_pod_is_decided_before_the_next_run(cluster, priority, de
     cluster.add(pod("late", priority=priority))
     cluster.settle()
     assert len(cluster.engine.state.assumed) == LOOK_AHEAD - 1 + decided
+
+
+def test_news_on_its_way_holds_decisions_up_but_only_for_a_turn(cluster):
+    cluster.add(node("a"))
+    cluster.settle()
+    cluster.engine.up_to_date.clear()
+    cluster.add(pod("web"))
+    cluster.advance(TURN_SECONDS / 2)
+    assert cluster.pending() == {"web"}
+    cluster.advance(TURN_SECONDS)
+    assert cluster.placements() == {"web": "a"}
 
 
 @pytest.mark.parametrize(("qps", "ahead"), [(1, 1), (50, 10), (5000, LOOK_AHEAD), (-1, LOOK_AHEAD)])

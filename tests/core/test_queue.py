@@ -1,13 +1,16 @@
 """Order, gates, backoff, and when a parked pod is tried again."""
 
 from itertools import pairwise
+from types import SimpleNamespace
 
 import pytest
 
 from e2e.builders import configuration, node, pod, profile
+from scheduler.core import outcomes
 from scheduler.core.engine import SWEEP_SECONDS
-from scheduler.core.queue import EARLY_RETRY_INTERVAL_SECONDS
+from scheduler.core.queue import EARLY_RETRY_INTERVAL_SECONDS, Queue
 from scheduler.framework import NAMESPACE, Change, NodeFunction, Rejection
+from scheduler.model.pod import parse_pod
 from tests.sample_plugins import NO_PREEMPTION, only, plugin, with_plugins
 
 
@@ -207,6 +210,44 @@ def test_hopeless_urgent_pods_that_keep_waking_hold_another_up_for_one_backoff_a
         cluster.update(node("a", cpu=str(2 + step)))
         cluster.advance(0.05)
     assert cluster.placements() == {"low": "a"}
+
+
+@pytest.mark.parametrize(("priority", "order"), [(0, "ONONOOO"), (1, "OOOOONN")], ids=["equals", "more important"])
+def test_retries_take_turns_with_new_pods_of_their_priority(priority, order):
+    now = 0
+    queue = Queue(
+        sort_key=lambda pod: (-pod.priority, pod.created),
+        clock=lambda: now,
+        initial_backoff_seconds=1,
+        max_backoff_seconds=10,
+        on_work=lambda: None,
+    )
+
+    def put(name, **fields):
+        raw = pod(name)
+        raw["metadata"]["uid"] = name
+        queue.put(parse_pod(raw)._replace(**fields))
+
+    for number in range(5):
+        put(f"Old-{number}", created="2030", priority=priority)
+        queue.park(queue.pop(), ())
+    queue.wake_all()
+    now = 5
+    for number in range(2):
+        put(f"New-{number}", created="2031")
+    assert queue.sizes() == {"active": 2, "backoff": 5, "unschedulable": 0, "gated": 0}
+    assert "".join(entry.pod.name[0] for entry in iter(queue.pop, None)) == order
+
+
+def test_a_waiting_pod_is_logged_again_only_for_another_reason(cluster, monkeypatch):
+    logged = []
+    monkeypatch.setattr(outcomes, "log", SimpleNamespace(info=lambda _, **fields: logged.append(fields["message"])))
+    cluster.add(node("a", cpu="1"), pod("web", cpu="2"))
+    for added in (node("b", cpu="1"), node("c", cpu="1", unschedulable=True)):
+        cluster.advance(20)
+        cluster.add(added)
+    cluster.advance(20)
+    assert (attempts(cluster, "web"), [message[:3] for message in logged]) == (3, ["0/1", "0/3"])
 
 
 def test_a_plugin_that_reads_owners_hears_when_a_pod_is_orphaned(cluster):

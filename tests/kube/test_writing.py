@@ -35,6 +35,14 @@ def test_events_beyond_the_bound_are_dropped_and_counted(monkeypatch):
     assert (len(writer.backlog), registry.get_sample_value("berth_events_dropped_total")) == (5, 3)
 
 
+def test_repeated_events_do_not_queue_ahead_of_first_ones():
+    writer = EventWriter(SimpleNamespace(may_write=True), CollectorRegistry(), has_time=lambda: False)
+    writer.announce(pod("a"), FAILED, "berth")
+    writer.backlog.discard(("a", FAILED.reason))  # as when it has been sent
+    writer.announce(pod("a"), FAILED._replace(note="no room on one more node"), "berth")
+    assert (len(writer.backlog), len(writer.repeats)) == (0, 1)
+
+
 @pytest.mark.parametrize("meanwhile", [{"write_deadline": 0}, {"term": 1}], ids=["deadline", "term"])
 def test_a_write_that_waits_beyond_its_right_to_write_is_not_sent(tmp_path, monkeypatch, meanwhile):
     connect = client_module.aiohttp.TCPConnector.connect
