@@ -18,8 +18,10 @@ from scheduler.core.profile import PluginError, Profile
 from scheduler.core.queue import Entry
 from scheduler.core.scoring import best_node, score_nodes
 from scheduler.core.state import Placement, State
-from scheduler.framework import Scores
+from scheduler.framework import Remedy, Scores
 from scheduler.model.pod import Condition, Pod
+
+_HELD = Remedy("preemption: not needed, once a gang's hold on room has ended.")
 
 log = structlog.get_logger()
 
@@ -119,7 +121,8 @@ class Cycle:
     ) -> FollowUp | None:
         self._metrics.algorithm_seconds.observe(self._clock() - started_at)
         disturbances = self._state.disturbances
-        remedy, awaited = post_filter(profile, entry.pod, diagnosis)
+        outwaits = not diagnosis.nominated_node and self._holds.gaps_keep_out(entry.pod)
+        remedy, awaited = (_HELD, []) if outwaits else post_filter(profile, entry.pod, diagnosis)
         node_name = diagnosis.nominated_node if remedy.nominated_node is None else remedy.nominated_node
         if remedy.nominated_node:
             self._state.displace_nominees(entry.pod, node_name)

@@ -100,6 +100,10 @@ class Evictions:
             elif pod and uid not in plan.victims:
                 self.review(gang, pod.node_name, plan.keys.union(_repelling_keys(pod)))
 
+    def note_node(self, name: str) -> None:
+        for gang, plan in list(self._plans.items()):
+            self.review(gang, name, plan.keys)
+
     def review(self, gang: Gang, node_name: str, keys: Collection[str] = ()) -> None:
         """Judges the plan again on a node, and in the node's domains by these topology keys."""
         if not (plan := self._plans.get(gang)):
@@ -150,6 +154,7 @@ class Evictions:
         victims = (each.uid for each in residents if each.uid in plan.victims)
         node = node.without(residents[residents.has_uid(victims)]).sharing(self._holds.nominees_ahead_of(pod))
         if pod.uid not in plan.places:
+            node = node.where(~node.cordoned)
             return all((free(node, name) >= asked).any() for name, asked in pod.requests.actual.items())
         try:
             return bool(len(node) and Verdict(self._profiles[pod.scheduler_name], pod, node).feasible)

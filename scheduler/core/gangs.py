@@ -59,6 +59,7 @@ class Gangs:
             state.roster.label = self.plugin.label
             state.roster.profiles = frozenset(name for name, profile in profiles.items() if profile.gang)
             state.roster.on_pod = self._note
+            state.on_node = self._evictions.note_node
             self.plugin.subscribe(self._note_terms)
 
     @property
@@ -79,7 +80,7 @@ class Gangs:
         gang = self._state.roster.gang_of.get(entry.pod.uid)
         if gang is None:
             return False
-        self._evictions.review(gang, entry.status.nominated_node)  # a change in its node wakes a nominee
+        self._evictions.review(gang, entry.status.nominated_node)  # a change in its volumes wakes a nominee
         self._queue.take(entry)
         if not self._is_ready(entry):
             if entry.status.condition:  # it may have been woken for them all

@@ -56,6 +56,7 @@ class State:
         self.has_urgent_pod = False  # one has come that outranks the last pod that was assumed
         self._last_priority = 0
         self.on_room: Callable[[str], None] = lambda _: None  # is told of each node that may have gained room
+        self.on_node: Callable[[str], None] = lambda _: None  # is told of each node that has changed or gone
         self._outlet = outlet
         self._scheduler_names = scheduler_names
 
@@ -68,6 +69,7 @@ class State:
             self._disturb(change)
             if change:  # it may be of no use to its nominees any more
                 self._hurry_nominees(key[1])
+                self.on_node(key[1])
             if change & _MAY_ADD_ROOM:
                 self.on_room(key[1])
         elif self.cluster.store(kind).put(key, value):

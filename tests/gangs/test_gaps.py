@@ -133,3 +133,12 @@ def test_later_gang_waits_for_a_gap_rather_than_evict(cluster):
     assert not placed(cluster, "later")
     cluster.advance(70)
     assert placed(cluster, "later") and not cluster.terminating()
+
+
+def test_later_pod_waits_for_a_gap_rather_than_evict(cluster):
+    wait_in_line(cluster, *full_nodes("a"), *gang("g", 1, cpu="4", priority=1, preemptionPolicy="Never"))
+    cluster.delete("old-a0")
+    wait_in_line(cluster, pod("later", cpu="1", priority=1))
+    assert cluster.condition("later").message.endswith("preemption: not needed, once a gang's hold on room has ended.")
+    cluster.advance(70)
+    assert "later" in cluster.placements() and not cluster.terminating()

@@ -191,9 +191,20 @@ def test_unsent_evictions_stop_at_once_when_a_pod_spoils_the_plan(cluster, about
     assert not evicted_after(cluster, thief)
 
 
-def test_unsent_evictions_stop_at_once_when_a_node_of_the_plan_goes(cluster, about_to_evict):
-    about_to_evict()
-    cluster.delete("c", kind="Node")
+@pytest.mark.parametrize("name", ["c", "tiny"], ids=["a member's", "for minResources"])
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda cluster, name: cluster.delete(name, kind="Node"),
+        lambda cluster, name: cluster.patch(name, {"spec": {"unschedulable": True}}, kind="Node"),
+        lambda cluster, name: cluster.update(node(name, cpu="500m", labels={ZONE: "z"})),
+    ],
+    ids=["deleted", "cordoned", "shrunk"],
+)
+def test_unsent_evictions_stop_at_once_when_a_node_of_the_plan_is_lost(cluster, about_to_evict, change, name):
+    about_to_evict(minResources={"cpu": "16"})
+    cluster.engine.may_schedule.clear()  # as if other pods were ahead in the queue
+    change(cluster, name)
     assert not evicted_after(cluster)
 
 
@@ -232,6 +243,13 @@ def test_unsent_evictions_stop_when_the_pod_that_the_gang_follows_goes(cluster):
     cluster.engine.may_schedule.clear()
     cluster.delete("db")
     assert not evicted_after(cluster)
+
+
+def test_harmless_change_in_a_node_stops_no_eviction(cluster, about_to_evict):
+    about_to_evict(minResources={"cpu": "16"})
+    cluster.engine.may_schedule.clear()
+    cluster.patch("a", {"metadata": {"labels": {"new": "label"}}}, kind="Node")
+    assert evicted_after(cluster) == {"x", "y"}
 
 
 def test_pod_that_fits_beside_the_plan_stops_no_eviction(cluster, about_to_evict):
