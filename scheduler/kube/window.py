@@ -7,6 +7,7 @@ the recent answers, which is the distance to the server without any queue.
 import asyncio
 import heapq
 import itertools
+import math
 from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -17,12 +18,14 @@ BINDS_PER_SECOND = 1000
 RECENT = 128
 # A bind that takes longer is stuck, perhaps in a webhook, and holds up no other.
 SLOW_SECONDS = 0.25
+# A bind that has waited this long goes first. Its node was judged before the wait, and it can't be recalled any more.
+PATIENCE_SECONDS = 0.25
 
 
 class Window:
     def __init__(self) -> None:
         self._out: set[asyncio.Future[None]] = set()
-        self._waiting: list[tuple[int, int, asyncio.Future[None]]] = []
+        self._waiting: list[tuple[float, int, asyncio.Future[None]]] = []
         self._arrivals = itertools.count()
         self._seconds: deque[float] = deque(maxlen=RECENT)
 
@@ -30,7 +33,10 @@ class Window:
     async def turn(self, priority: int) -> AsyncIterator[None]:
         loop = asyncio.get_running_loop()
         ticket: asyncio.Future[None] = loop.create_future()
-        heapq.heappush(self._waiting, (-priority, next(self._arrivals), ticket))
+        arrival = next(self._arrivals)
+        heapq.heappush(self._waiting, (-priority, arrival, ticket))
+        overdue = loop.call_later(PATIENCE_SECONDS, heapq.heappush, self._waiting, (-math.inf, arrival, ticket))
+        ticket.add_done_callback(lambda _: overdue.cancel())
         self._admit()
         try:
             await ticket
@@ -49,6 +55,6 @@ class Window:
 
     def _admit(self) -> None:
         while self._waiting and len(self._out) < LEAST + BINDS_PER_SECOND * min(self._seconds, default=0):
-            if not (ticket := heapq.heappop(self._waiting)[2]).cancelled():
+            if not (ticket := heapq.heappop(self._waiting)[2]).done():
                 self._out.add(ticket)
                 ticket.set_result(None)

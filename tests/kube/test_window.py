@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from scheduler.kube.window import BINDS_PER_SECOND, LEAST, SLOW_SECONDS, Window
+from scheduler.kube.window import BINDS_PER_SECOND, LEAST, PATIENCE_SECONDS, SLOW_SECONDS, Window
 from scheduler.offline.virtual_time import VirtualTimeLoop
 
 
@@ -35,6 +35,17 @@ def test_the_most_important_pod_goes_next_and_equals_keep_their_order():
     server = Server()
     run(*(server.bind(number) for number in range(20)), server.bind("urgent", priority=1))
     assert list(server.started) == [*range(LEAST), "urgent", *range(LEAST, 20)]
+
+
+def test_a_stream_of_more_important_pods_holds_up_a_bind_only_briefly():
+    server = Server()
+
+    async def stream(name):
+        for number in range(100):
+            await server.bind((name, number), priority=1)
+
+    run(*map(stream, range(40)), server.bind("lesser"))
+    assert server.started["lesser"] <= PATIENCE_SECONDS + 0.02
 
 
 @pytest.mark.parametrize("seconds", [0.002, 0.02, 0.1])
