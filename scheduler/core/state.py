@@ -159,7 +159,9 @@ class State:
         """Holds the room of the pod's nomination from now on, and has the status written if it is news."""
         if entry.pod.uid not in self.assumed:
             self._hold_room(entry.pod, status.nominated_node)
-        if status != entry.status or status != (entry.pod.condition, entry.pod.nominated_node):
+        if status.nominated_node != entry.status.nominated_node:  # news, even if the watch never showed the last one
+            self._outlet.report(entry.pod._replace(nominated_node=entry.status.nominated_node), status)
+        elif status != entry.status or status != (entry.pod.condition, entry.pod.nominated_node):
             self._outlet.report(entry.pod, status)
         entry.status = status
         self.roster.note(entry.pod.uid)

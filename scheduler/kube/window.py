@@ -1,7 +1,8 @@
 """Limits the binds that are out at once to what keeps the API server busy. Any more would only queue there.
 
 Here the most important pod goes first, and there it would wait for all the others. The size follows the quickest of
-the recent answers, which is the distance to the server without any queue.
+the recent answers, which is the distance to the server without any queue, unless most are far slower, as behind a
+webhook that passes some pods at once.
 """
 
 import asyncio
@@ -16,7 +17,8 @@ from contextlib import asynccontextmanager
 LEAST = 6
 BINDS_PER_SECOND = 1000
 RECENT = 128
-# A bind that takes longer is stuck, perhaps in a webhook, and holds up no other.
+MAX_SPREAD = 4
+# A bind that takes longer is stuck, perhaps in a webhook, and gives up its turn.
 SLOW_SECONDS = 0.25
 # A bind that has waited this long goes first. Its node was judged before the wait, and it can't be recalled any more.
 PATIENCE_SECONDS = 0.25
@@ -28,6 +30,7 @@ class Window:
         self._waiting: list[tuple[float, int, asyncio.Future[None]]] = []
         self._arrivals = itertools.count()
         self._seconds: deque[float] = deque(maxlen=RECENT)
+        self._size: float = LEAST
 
     @asynccontextmanager
     async def turn(self, priority: int) -> AsyncIterator[None]:
@@ -45,16 +48,21 @@ class Window:
                 yield
             finally:
                 slow.cancel()
-            self._seconds.append(loop.time() - started_at)
+            self._resize(loop.time() - started_at)
         finally:
             self._leave(ticket)
+
+    def _resize(self, seconds: float) -> None:
+        self._seconds.append(seconds)
+        ordered = sorted(self._seconds)
+        self._size = LEAST + BINDS_PER_SECOND * max(ordered[0], ordered[len(ordered) // 2] / MAX_SPREAD)
 
     def _leave(self, ticket: asyncio.Future[None]) -> None:
         self._out.discard(ticket)
         self._admit()
 
     def _admit(self) -> None:
-        while self._waiting and len(self._out) < LEAST + BINDS_PER_SECOND * min(self._seconds, default=0):
+        while self._waiting and len(self._out) < self._size:
             if not (ticket := heapq.heappop(self._waiting)[2]).done():
                 self._out.add(ticket)
                 ticket.set_result(None)

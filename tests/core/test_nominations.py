@@ -232,3 +232,14 @@ def test_a_nominee_that_is_placed_counts_once(cluster):
     cluster.hold("bind")
     cluster.settle()
     assert len(cluster.requests("bind")) == 2
+
+
+def test_withdrawing_a_nomination_is_news_even_before_the_watch_has_shown_it(cluster, monkeypatch):
+    cluster.add(node("a", cpu="1"), pod("web", cpu="2"))
+    cluster.settle()
+    state, reported = cluster.engine.state, []
+    monkeypatch.setattr(cluster.outlet, "report", lambda pod, status: reported.append((pod, status)))
+    (entry,) = state.queue.entries.values()
+    for node_name in ("a", ""):
+        state.set_status(entry, entry.status._replace(nominated_node=node_name))
+    assert [(pod.nominated_node, status.nominated_node) for pod, status in reported] == [("", "a"), ("a", "")]

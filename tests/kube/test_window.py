@@ -55,6 +55,12 @@ def test_a_far_server_gets_enough_at_once_to_reach_the_rate(seconds):
     assert server.most_out == pytest.approx(LEAST + BINDS_PER_SECOND * seconds, abs=1)
 
 
+def test_a_few_quick_answers_do_not_keep_the_window_small():
+    server = Server()
+    run(*(server.bind(number, seconds=0.1 if number % 10 else 0.002) for number in range(500)))
+    assert server.most_out > 30
+
+
 def test_stuck_binds_hold_up_the_others_only_briefly():
     server = Server()
     run(*(server.bind(number, seconds=30) for number in range(LEAST)), server.bind("next"))
