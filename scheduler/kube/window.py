@@ -17,6 +17,7 @@ from contextlib import asynccontextmanager
 LEAST = 6
 BINDS_PER_SECOND = 1000
 RECENT = 128
+RESIZE_EVERY = 8
 MAX_SPREAD = 4
 # A bind that takes longer is stuck, perhaps in a webhook, and gives up its turn.
 SLOW_SECONDS = 0.25
@@ -28,7 +29,7 @@ class Window:
     def __init__(self) -> None:
         self._out: set[asyncio.Future[None]] = set()
         self._waiting: list[tuple[float, int, asyncio.Future[None]]] = []
-        self._arrivals = itertools.count()
+        self._arrivals, self._answers = itertools.count(), itertools.count()
         self._seconds: deque[float] = deque(maxlen=RECENT)
         self._size: float = LEAST
 
@@ -54,8 +55,9 @@ class Window:
 
     def _resize(self, seconds: float) -> None:
         self._seconds.append(seconds)
-        ordered = sorted(self._seconds)
-        self._size = LEAST + BINDS_PER_SECOND * max(ordered[0], ordered[len(ordered) // 2] / MAX_SPREAD)
+        if next(self._answers) % RESIZE_EVERY == 0:
+            ordered = sorted(self._seconds)
+            self._size = LEAST + BINDS_PER_SECOND * max(ordered[0], ordered[len(ordered) // 2] / MAX_SPREAD)
 
     def _leave(self, ticket: asyncio.Future[None]) -> None:
         self._out.discard(ticket)
