@@ -1,6 +1,7 @@
 """Berth and the real kube-scheduler behind one interface, each run as the program that a user would run."""
 
 import http.client
+import itertools
 import json
 import sys
 from contextlib import closing
@@ -11,6 +12,9 @@ import yaml
 from e2e.api import UNREACHABLE
 from e2e.builders import configuration
 from e2e.process import LOOPBACK, Process, free_ports
+
+# Ports are used again, and a scheduler must not inherit the log of an earlier one.
+_LOG_NUMBERS = itertools.count()
 
 
 class Scheduler(Process):
@@ -23,7 +27,7 @@ class Scheduler(Process):
         self.plane = plane
         (self.port,) = free_ports(1)
         command = self._command(config, kubeconfig or plane.scheduler_kubeconfig, debug)
-        super().__init__([*command, *flags], plane.folder / f"scheduler-{self.port}.log")
+        super().__init__([*command, *flags], plane.folder / f"scheduler-{next(_LOG_NUMBERS)}.log")
 
     def __enter__(self):
         return self.start()

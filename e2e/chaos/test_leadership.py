@@ -65,6 +65,11 @@ def test_killed_leader_is_replaced(pair, burst, lease, limit):
 def test_frozen_leader_writes_nothing_when_it_wakes_and_can_lead_again(cluster, proxy, pair, burst):
     leader, standby = pair()
     with burst.halfway():
+        # A write that has passed its check is under way, so the freeze must not fall between the two.
+        wait_until(
+            lambda: burst.held.hits == metric(leader, "scheduler_cache_size", type="assumed_pods") > 24,
+            what="every decision's bind to be held",
+        )
         leader.signal(signal.SIGSTOP)
     burst.check(standby)
     woken_at = time.monotonic()

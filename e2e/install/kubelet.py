@@ -1,6 +1,8 @@
 """Nodes that look real, and run the chart's pods as local processes: their arguments, ConfigMap and service account."""
 
+import tempfile
 import threading
+from pathlib import Path
 
 from e2e import builders
 from e2e.install.chart import NAMESPACE, Release
@@ -43,8 +45,7 @@ class Replica(Berth):
     def _mounts(self):
         volume = next(volume for volume in self._pod["spec"]["volumes"] if "configMap" in volume)
         mount = next(mount for mount in self._container["volumeMounts"] if mount["name"] == volume["name"])
-        folder = self.plane.folder / f"mount-{self.port}"
-        folder.mkdir()
+        folder = Path(tempfile.mkdtemp(prefix="mount-", dir=self.plane.folder))
         files = self.plane.api.get("ConfigMap", volume["configMap"]["name"], namespace=NAMESPACE)["data"]
         for name, text in files.items():
             (folder / name).write_text(text)
