@@ -144,8 +144,9 @@ def test_admission_policy_refuses_some_binds(cluster, start, burst, install):
 def test_pods_and_nodes_are_deleted_and_created_again_in_flight(cluster, proxy, start, burst):
     berth = start()
     with burst.halfway():
-        in_flight = [each.request.path.split("/")[-2] for each in proxy.seen(p.binds) if each.status is None]
-        deleted, *replaced = [name for name in in_flight if name.startswith("plain")][:4]
+        in_flight = [each.request.path.split("/")[-2] for each in proxy.seen(p.binds)]
+        # The last ones are held for sure. An early one may be unanswered too, but on its way to landing.
+        deleted, *replaced = [name for name in in_flight if name.startswith("plain")][-4:]
         for name in (deleted, *replaced):
             cluster.api.delete("Pod", name)
         cluster.add(*(b.pod(name, cpu="100") for name in replaced))
